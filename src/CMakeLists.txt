@@ -1,1 +1,2 @@
 # One folder per module, in dependency order.
+add_subdirectory(runner)

@@ -1,1 +1,2 @@
 # One folder per module under test.
+add_subdirectory(runner)

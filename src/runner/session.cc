@@ -1,0 +1,186 @@
+#include "src/runner/session.h"
+
+#include <chrono>
+#include <exception>
+#include <stdexcept>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "onnxruntime_cxx_api.h"
+
+namespace onnx_fuse::runner {
+namespace {
+
+// ONNX Runtime numbers its types as ONNX does, except that it has no FLOAT8E8M0.
+constexpr int32_t kFloat8E8M0 = 24;
+
+ONNXTensorElementDataType ToRuntimeType(int32_t type) {
+  if (type == kFloat8E8M0) throw std::invalid_argument("ONNX Runtime has no float8e8m0 tensors");
+  return static_cast<ONNXTensorElementDataType>(type > kFloat8E8M0 ? type - 1 : type);
+}
+
+int32_t FromRuntimeType(int32_t type) { return type >= kFloat8E8M0 ? type + 1 : type; }
+
+// Calls `body`, turning ONNX Runtime's exceptions into a status.
+template <typename Body>
+auto Guarded(Body body) -> absl::StatusOr<decltype(body())> {
+  try {
+    return body();
+  } catch (const std::exception& error) {
+    return absl::InvalidArgumentError(absl::StripAsciiWhitespace(error.what()));
+  }
+}
+
+Ort::Env& Environment() {
+  // Never destroyed: at exit it could outlive the runtime's own statics.
+  static auto* const environment = new Ort::Env(ORT_LOGGING_LEVEL_FATAL, "onnx-fuse");
+  return *environment;
+}
+
+Ort::SessionOptions ToRuntimeOptions(const SessionOptions& options) {
+  Environment();  // Registering a library logs through it.
+  Ort::SessionOptions result;
+  result.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
+  result.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
+  result.SetIntraOpNumThreads(options.threads);
+  // Sessions take turns here, and idle threads that spin would slow the next one.
+  result.AddConfigEntry("session.force_spinning_stop", "1");
+  if (!options.ops_library.empty()) result.RegisterCustomOpsLibrary(options.ops_library.c_str());
+  if (!options.profile_prefix.empty()) result.EnableProfiling(options.profile_prefix.c_str());
+  if (!options.data_folder.empty()) {
+    result.AddConfigEntry("session.model_external_initializers_file_folder_path",
+                          options.data_folder.c_str());
+  }
+  return result;
+}
+
+Ort::Value ToValue(const TensorView& tensor) {
+  const ONNXTensorElementDataType type = ToRuntimeType(tensor.type);
+  if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING) {
+    Ort::Value value = Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), tensor.shape.data(),
+                                                tensor.shape.size(), type);
+    if (value.GetTensorTypeAndShapeInfo().GetElementCount() != tensor.strings.size()) {
+      throw std::invalid_argument("a string tensor's size contradicts its shape");
+    }
+    for (size_t i = 0; i < tensor.strings.size(); ++i) {
+      const std::string& text = tensor.strings[i];
+      text.copy(value.GetResizedStringTensorElementBuffer(i, text.size()), text.size());
+    }
+    return value;
+  }
+  static const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+  return Ort::Value::CreateTensor(memory, const_cast<char*>(tensor.bytes.data()), tensor.bytes.size(),
+                                  tensor.shape.data(), tensor.shape.size(), type);
+}
+
+Tensor ToTensor(const Ort::Value& value) {
+  const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
+  Tensor tensor{.type = FromRuntimeType(info.GetElementType()), .shape = info.GetShape()};
+  if (info.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING) {
+    const size_t count = info.GetElementCount();
+    for (size_t i = 0; i < count; ++i) tensor.strings.push_back(value.GetStringTensorElement(i));
+  } else if (const size_t size = value.GetTensorSizeInBytes(); size > 0) {
+    tensor.bytes.assign(static_cast<const char*>(value.GetTensorRawData()), size);
+  }
+  return tensor;
+}
+
+void Flatten(const Ort::Value& value, std::vector<Tensor>& tensors) {
+  if (!value || !value.HasValue()) return;
+  if (value.IsTensor()) {
+    tensors.push_back(ToTensor(value));
+    return;
+  }
+  const size_t count = value.GetCount();
+  for (size_t i = 0; i < count; ++i) Flatten(value.GetValue(i, Ort::AllocatorWithDefaultOptions()), tensors);
+}
+
+}  // namespace
+
+struct Session::State {
+  explicit State(Ort::Session loaded) : session(std::move(loaded)), output_names(session.GetOutputNames()) {}
+
+  std::vector<Ort::Value> Run(std::span<const Input> inputs, double* seconds = nullptr) {
+    std::vector<const char*> names;
+    std::vector<Ort::Value> values;
+    for (const Input& input : inputs) {
+      names.push_back(input.name.c_str());
+      values.push_back(ToValue(input.tensor));
+    }
+    std::vector<const char*> wanted;
+    wanted.reserve(output_names.size());
+    for (const std::string& name : output_names) wanted.push_back(name.c_str());
+    Ort::RunOptions quiet;
+    quiet.SetRunLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
+
+    const auto start = std::chrono::steady_clock::now();
+    auto outputs =
+        session.Run(quiet, names.data(), values.data(), names.size(), wanted.data(), wanted.size());
+    if (seconds) *seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return outputs;
+  }
+
+  Ort::Session session;
+  std::vector<std::string> output_names;
+};
+
+Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+absl::StatusOr<Session> Session::FromFile(const std::filesystem::path& model, const SessionOptions& options) {
+  return Guarded([&] {
+    return Session(
+        std::make_unique<State>(Ort::Session(Environment(), model.c_str(), ToRuntimeOptions(options))));
+  });
+}
+
+absl::StatusOr<Session> Session::FromBytes(std::string_view model, const SessionOptions& options) {
+  return Guarded([&] {
+    return Session(std::make_unique<State>(
+        Ort::Session(Environment(), model.data(), model.size(), ToRuntimeOptions(options))));
+  });
+}
+
+const std::vector<std::string>& Session::output_names() const { return state_->output_names; }
+
+absl::StatusOr<std::vector<Tensor>> Session::Run(std::span<const Input> inputs) {
+  return Guarded([&] {
+    std::vector<Tensor> tensors;
+    for (const Ort::Value& value : state_->Run(inputs)) {
+      if (!value || !value.HasValue() || !value.IsTensor()) {
+        throw std::invalid_argument("output '" + output_names()[tensors.size()] + "' is not a tensor");
+      }
+      tensors.push_back(ToTensor(value));
+    }
+    return tensors;
+  });
+}
+
+absl::StatusOr<std::vector<std::vector<Tensor>>> Session::RunFlattened(std::span<const Input> inputs) {
+  return Guarded([&] {
+    std::vector<std::vector<Tensor>> outputs;
+    for (const Ort::Value& value : state_->Run(inputs)) Flatten(value, outputs.emplace_back());
+    return outputs;
+  });
+}
+
+absl::StatusOr<double> Session::Time(std::span<const Input> inputs) {
+  return Guarded([&] {
+    double seconds = 0;
+    state_->Run(inputs, &seconds);
+    return seconds;
+  });
+}
+
+absl::StatusOr<std::filesystem::path> Session::EndProfiling() {
+  return Guarded([&] {
+    return std::filesystem::path(
+        state_->session.EndProfilingAllocated(Ort::AllocatorWithDefaultOptions()).get());
+  });
+}
+
+std::string RuntimeVersion() { return Ort::GetVersionString(); }
+
+}  // namespace onnx_fuse::runner
