@@ -5,7 +5,7 @@ root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 conda_env=$root/.conda
 
 make_environment() {
-  local stamp=$conda_env/environment.yml tool
+  local stamp=$conda_env/made-from.yml tool
   cmp -s "$root/environment.yml" "$stamp" && return
   if ! tool=$(type -P micromamba || type -P mamba || type -P conda || printenv MAMBA_EXE || printenv CONDA_EXE); then
     echo "onnx-fuse: the build needs micromamba, mamba or conda on PATH, and none was found." >&2
