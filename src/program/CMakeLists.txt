@@ -1,0 +1,1 @@
+onnx_fuse_module(program SOURCES describe.cc program.cc shapes.cc text.cc)

@@ -1,0 +1,105 @@
+#ifndef ONNX_FUSE_SRC_PROGRAM_OPS_H_
+#define ONNX_FUSE_SRC_PROGRAM_OPS_H_
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "src/program/elementwise.h"
+
+namespace onnx_fuse::program {
+
+// The ops that are not elementwise: Id, text, class, operands and integers (kMany: any number).
+// docs/format.md defines each.
+// clang-format off
+#define ONNX_FUSE_STRUCTURAL_OPS(X) \
+  X(Input,        "input",         kLeaf,      0,     0) \
+  X(Const,        "const",         kLeaf,      0,     0) \
+  X(Count,        "count",         kLeaf,      1,     kMany) \
+  X(Sum,          "sum",           kReduction, 1,     kMany) \
+  X(Mean,         "mean",          kReduction, 1,     kMany) \
+  X(ReduceMax,    "reduce_max",    kReduction, 1,     kMany) \
+  X(ReduceMin,    "reduce_min",    kReduction, 1,     kMany) \
+  X(Reshape,      "reshape",       kReshape,   1,     kMany) \
+  X(ReshapeTo,    "reshape_to",    kReshape,   2,     1) \
+  X(ReshapeLike,  "reshape_like",  kReshape,   2,     0) \
+  X(Flatten,      "flatten",       kReshape,   1,     1) \
+  X(Squeeze,      "squeeze",       kReshape,   1,     kMany) \
+  X(Unsqueeze,    "unsqueeze",     kReshape,   1,     kMany) \
+  X(Transpose,    "transpose",     kView,      1,     kMany) \
+  X(Slice,        "slice",         kView,      1,     4) \
+  X(Expand,       "expand",        kView,      1,     kMany) \
+  X(ExpandTo,     "expand_to",     kView,      2,     0) \
+  X(Concat,       "concat",        kConcat,    kMany, 1) \
+  X(Gather,       "gather",        kGather,    2,     0) \
+  X(MatMul,       "matmul",        kMatMul,    2,     0) \
+  X(MatMulPacked, "matmul_packed", kMatMul,    2,     1)
+// clang-format on
+
+enum class Op : uint8_t {
+#define ONNX_FUSE_ENUMERATOR(id, ...) k##id,
+  ONNX_FUSE_ELEMENTWISE_OPS(ONNX_FUSE_ENUMERATOR) ONNX_FUSE_STRUCTURAL_OPS(ONNX_FUSE_ENUMERATOR)
+#undef ONNX_FUSE_ENUMERATOR
+};
+
+enum class OpClass : uint8_t { kElementwise, kLeaf, kReduction, kReshape, kView, kConcat, kGather, kMatMul };
+
+// Which ONNX types an elementwise op may be fused for. Inside a program every value is a float32, and a
+// bool is 0 or 1.
+enum class Signature : uint8_t {
+  kFloat,    // floats to a float
+  kCompare,  // numbers to a bool
+  kLogic,    // bools to a bool
+  kAny,      // passes on values of any type that float32 holds exactly
+};
+
+inline constexpr int kMany = -1;
+
+struct OpInfo {
+  Op op;
+  std::string_view text;
+  OpClass op_class;
+  int operands;
+  int integers = 0;
+  std::string_view onnx_name;
+  Signature signature = Signature::kAny;
+  int cost = 0;
+  std::string_view attributes;
+};
+
+inline constexpr OpInfo kOps[] = {
+#define ONNX_FUSE_ELEMENTWISE_ROW(id, text, onnx, operands, signature, cost, attributes) \
+  {Op::k##id, text, OpClass::kElementwise, operands, 0, onnx, Signature::signature, cost, attributes},
+#define ONNX_FUSE_STRUCTURAL_ROW(id, text, op_class, operands, integers) \
+  {Op::k##id, text, OpClass::op_class, operands, integers},
+    ONNX_FUSE_ELEMENTWISE_OPS(ONNX_FUSE_ELEMENTWISE_ROW) ONNX_FUSE_STRUCTURAL_OPS(ONNX_FUSE_STRUCTURAL_ROW)
+#undef ONNX_FUSE_ELEMENTWISE_ROW
+#undef ONNX_FUSE_STRUCTURAL_ROW
+};
+
+constexpr const OpInfo& Info(Op op) { return kOps[static_cast<int>(op)]; }
+constexpr OpClass ClassOf(Op op) { return Info(op).op_class; }
+constexpr std::span<const OpInfo> ElementwiseOps() { return {kOps, static_cast<size_t>(Op::kInput)}; }
+
+// How a tensor is stored. kShape is an int64 vector whose values, not just its size, decide other shapes.
+enum class Type : uint8_t { kF32, kF16, kBF16, kBool, kU8, kI8, kI32, kI64, kShape };
+
+struct TypeInfo {
+  Type type;
+  std::string_view text;
+  int bytes;
+  int onnx_type;  // TensorProto.DataType
+  bool writable;  // Whether an output may have it.
+};
+
+inline constexpr TypeInfo kTypes[] = {
+    {Type::kF32, "f32", 4, 1, true},   {Type::kF16, "f16", 2, 10, true}, {Type::kBF16, "bf16", 2, 16, true},
+    {Type::kBool, "bool", 1, 9, true}, {Type::kU8, "u8", 1, 2, false},   {Type::kI8, "i8", 1, 3, false},
+    {Type::kI32, "i32", 4, 6, false},  {Type::kI64, "i64", 8, 7, false}, {Type::kShape, "shape", 8, 7, false},
+};
+
+constexpr const TypeInfo& Info(Type type) { return kTypes[static_cast<int>(type)]; }
+
+}  // namespace onnx_fuse::program
+
+#endif  // ONNX_FUSE_SRC_PROGRAM_OPS_H_

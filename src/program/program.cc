@@ -1,0 +1,112 @@
+#include "src/program/program.h"
+
+#include <algorithm>
+
+namespace onnx_fuse::program {
+namespace {
+
+bool IsInputOf(const Program& program, int value, std::initializer_list<Type> types) {
+  const Instruction& source = program.instructions[value];
+  return source.op == Op::kInput && std::ranges::find(types, source.type) != types.end();
+}
+
+// The reason why an instruction is malformed, or nothing.
+std::string_view Fault(const Program& program, int value) {
+  const Instruction& instruction = program.instructions[value];
+  const OpInfo& info = Info(instruction.op);
+  const std::vector<int>& operands = instruction.operands;
+  if (info.operands == kMany ? operands.empty() : std::ssize(operands) != info.operands) {
+    return "has the wrong number of operands";
+  }
+  const int64_t integers = std::ssize(instruction.integers);
+  if (info.integers == kMany ? integers > kMaxRank : integers != info.integers) {
+    return "has the wrong number of integers";
+  }
+  const bool takes_shape = instruction.op == Op::kReshapeTo || instruction.op == Op::kExpandTo;
+  for (int i = 0; i < std::ssize(operands); ++i) {
+    if (operands[i] < 0 || operands[i] >= value) return "uses a value that is not defined before it";
+    if (IsInputOf(program, operands[i], {Type::kShape}) != (takes_shape && i == 1)) {
+      return "mixes up a shape and a tensor";
+    }
+  }
+  if (instruction.op == Op::kGather && (program.instructions[operands[0]].op != Op::kInput ||
+                                        !IsInputOf(program, operands[1], {Type::kI32, Type::kI64}))) {
+    return "needs an input as its table and an integer input as its indices";
+  }
+  if (instruction.op == Op::kMatMulPacked && !IsInputOf(program, operands[1], {Type::kF32, Type::kBF16})) {
+    return "needs an f32 or bf16 input as its weight";
+  }
+  return {};
+}
+
+}  // namespace
+
+std::vector<Type> Program::InputTypes() const {
+  std::vector<Type> types;
+  for (const Instruction& instruction : instructions) {
+    if (instruction.op == Op::kInput) types.push_back(instruction.type);
+  }
+  return types;
+}
+
+int DataOperands(const Instruction& instruction) {
+  switch (ClassOf(instruction.op)) {
+    case OpClass::kLeaf:
+      return 0;
+    case OpClass::kReshape:
+    case OpClass::kView:
+      return 1;
+    default:
+      return static_cast<int>(instruction.operands.size());
+  }
+}
+
+void Validate(const Program& program) {
+  const int size = static_cast<int>(program.instructions.size());
+  if (program.instructions.size() + program.outputs.size() > kMaxInstructions) {
+    throw Error("the program has more than " + std::to_string(kMaxInstructions) + " instructions");
+  }
+  for (int value = 0; value < size; ++value) {
+    if (const std::string_view fault = Fault(program, value); !fault.empty()) {
+      throw Error("%" + std::to_string(value) + " (" +
+                  std::string(Info(program.instructions[value].op).text) + ") " + std::string(fault));
+    }
+  }
+  if (program.outputs.empty()) throw Error("the program has no output");
+  for (const Output& output : program.outputs) {
+    if (output.value < 0 || output.value >= size || IsInputOf(program, output.value, {Type::kShape})) {
+      throw Error("an output names no tensor");
+    }
+    if (!Info(output.type).writable)
+      throw Error("an output cannot be " + std::string(Info(output.type).text));
+  }
+}
+
+Program WithoutDeadCode(const Program& program) {
+  const int size = static_cast<int>(program.instructions.size());
+  std::vector<bool> live(size);
+  for (const Output& output : program.outputs) live[output.value] = true;
+  for (int value = size - 1; value >= 0; --value) {
+    if (!live[value]) continue;
+    for (const int operand : program.instructions[value].operands) live[operand] = true;
+  }
+  Program result;
+  std::vector<int> renumbered(size);
+  for (int value = 0; value < size; ++value) {
+    Instruction instruction = program.instructions[value];
+    if (!live[value] && instruction.op != Op::kInput) continue;
+    for (int& operand : instruction.operands) operand = renumbered[operand];
+    renumbered[value] = result.Add(std::move(instruction));
+  }
+  for (const Output& output : program.outputs)
+    result.outputs.push_back({renumbered[output.value], output.type});
+  return result;
+}
+
+bool UsesBFloat16Products(const Program& program) {
+  return std::ranges::any_of(program.instructions, [&](const Instruction& instruction) {
+    return instruction.op == Op::kMatMulPacked && IsInputOf(program, instruction.operands[1], {Type::kBF16});
+  });
+}
+
+}  // namespace onnx_fuse::program
