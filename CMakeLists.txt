@@ -31,6 +31,8 @@ find_path(ONNX_FUSE_ORT_INCLUDE_DIR onnxruntime_c_api.h
 include(cmake/targets.cmake)
 
 add_subdirectory(src)
+add_subdirectory(passes)
+add_subdirectory(cli)
 
 if(ONNX_FUSE_TESTS)
   enable_testing()

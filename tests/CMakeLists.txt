@@ -1,2 +1,3 @@
 # One folder per module under test.
+add_subdirectory(support)
 add_subdirectory(runner)

@@ -1,0 +1,173 @@
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/functional/overload.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "src/ir/editor.h"
+#include "src/ir/infer.h"
+#include "src/ir/proto.h"
+#include "src/ir/type.h"
+
+namespace onnx_fuse {
+namespace {
+
+constexpr int64_t kFirstIrWithPlainInitializers = 4;
+constexpr int64_t kFirstIrWithFunctions = 8;
+
+void WriteProvenance(const Node& node, onnx::NodeProto& proto) {
+  if (Editor::Absorbed(node).empty()) return;
+  constexpr std::string_view kKey = "fused_names";
+  auto& entries = *proto.mutable_metadata_props();
+  const auto it = std::ranges::find(entries, kKey, &onnx::StringStringEntryProto::key);
+  onnx::StringStringEntryProto& entry = it == entries.end() ? *entries.Add() : *it;
+  entry.set_key(kKey);
+  entry.set_value(absl::StrJoin(node.origins(), ",", [](std::string* out, const std::string& name) {
+    *out += absl::StrReplaceAll(name, {{"\\", "\\\\"}, {",", "\\,"}});
+  }));
+}
+
+class Exporter {
+ public:
+  explicit Exporter(TensorTable& table) : table_(table) {}
+
+  void WriteGraph(const Graph& graph, onnx::GraphProto& proto) {
+    if (Editor::Extras(graph)) proto = *Editor::Extras(graph);
+    for (const Value* input : graph.inputs()) {
+      WriteInterface(*input, *proto.add_input());
+      if (graph.parent() == nullptr) NoteInputSymbols(*input, *proto.input().rbegin());
+    }
+    for (const Value* value : graph.initializers()) WriteInitializer(*value, proto);
+    for (const Node* node : graph.nodes()) {
+      onnx::NodeProto& written = *proto.add_node();
+      WriteNode(*node, written);
+      WriteProvenance(*node, written);
+      for (const Value* output : node->outputs()) {
+        if (output != nullptr && !output->is_output()) WriteValueInfo(*output, proto);
+      }
+    }
+    for (const Value* output : graph.outputs()) WriteInterface(*output, *proto.add_output());
+  }
+
+  void WriteNode(const Node& node, onnx::NodeProto& proto) {
+    if (Editor::Extras(node)) proto = *Editor::Extras(node);
+    proto.set_name(node.name());
+    proto.set_op_type(node.op_type());
+    if (!node.domain().empty()) proto.set_domain(node.domain());
+    for (const Value* input : node.inputs()) proto.add_input(input ? input->name() : "");
+    for (const Value* output : node.outputs()) proto.add_output(output ? output->name() : "");
+    for (const Attribute& attribute : node.attributes()) WriteAttribute(attribute, *proto.add_attribute());
+  }
+
+ private:
+  void WriteAttribute(const Attribute& attribute, onnx::AttributeProto& proto) {
+    using Proto = onnx::AttributeProto;
+    proto.set_name(attribute.name);
+    const auto write = absl::Overload(
+        [&](int64_t value) { return proto.set_i(value), Proto::INT; },
+        [&](float value) { return proto.set_f(value), Proto::FLOAT; },
+        [&](const std::string& value) { return proto.set_s(value), Proto::STRING; },
+        [&](const std::vector<int64_t>& v) {
+          return proto.mutable_ints()->Add(v.begin(), v.end()), Proto::INTS;
+        },
+        [&](const std::vector<float>& v) {
+          return proto.mutable_floats()->Add(v.begin(), v.end()), Proto::FLOATS;
+        },
+        [&](const Tensor& value) { return table_.Write(value, *proto.mutable_t()), Proto::TENSOR; },
+        [&](Graph* value) { return WriteGraph(*value, *proto.mutable_g()), Proto::GRAPH; },
+        [&](const Attribute::Opaque& value) { return (proto = *value).type(); });
+    proto.set_type(std::visit(write, attribute.value));
+  }
+
+  void WriteInitializer(const Value& value, onnx::GraphProto& graph) {
+    if (Editor::Sparse(value)) {
+      (*graph.add_sparse_initializer() = *Editor::Sparse(value)).mutable_values()->set_name(value.name());
+      return;
+    }
+    onnx::TensorProto& tensor = *graph.add_initializer();
+    tensor.set_name(value.name());
+    table_.Write(value.is_input() ? *value.default_value() : *value.constant(), tensor);
+  }
+
+  // Inputs and outputs stay as they were declared.
+  void WriteInterface(const Value& value, onnx::ValueInfoProto& proto) {
+    if (Editor::Declared(value)) {
+      proto = *Editor::Declared(value);
+    } else {
+      WriteType(value.type(), proto);
+    }
+    proto.set_name(value.name());
+  }
+
+  void WriteValueInfo(const Value& value, onnx::GraphProto& graph) {
+    if (Editor::Declared(value) && !IsUnderstood(*value.producer())) {
+      return WriteInterface(value, *graph.add_value_info());
+    }
+    if (value.element_type() == ElementType::kUnknown && !value.type().container) return;
+    onnx::ValueInfoProto& info = *graph.add_value_info();
+    info.set_name(value.name());
+    WriteType(value.type(), info);
+  }
+
+  void WriteType(const Type& type, onnx::ValueInfoProto& proto) {
+    TypeToProto(type, [&](const Dim& dim) { return SymbolName(dim); }, *proto.mutable_type());
+  }
+
+  void NoteInputSymbols(const Value& input, const onnx::ValueInfoProto& proto) {
+    for (const auto& dim : proto.type().tensor_type().shape().dim()) taken_.insert(dim.dim_param());
+    for (const Dim& dim : input.shape().value_or(Shape())) {
+      if (!dim.HasUnknown()) symbols_.try_emplace(dim, dim.ToString());
+    }
+  }
+
+  // ONNX Runtime shares buffers between values whose dim_params are equal, so each formula has its own name.
+  std::string SymbolName(const Dim& dim) {
+    auto [it, is_new] = symbols_.try_emplace(dim);
+    if (!is_new) return it->second;
+    std::string name = dim.HasUnknown() ? "" : dim.ToString();
+    while (name.empty() || !taken_.insert(name).second) name = absl::StrCat("size_", ++unnamed_count_);
+    return it->second = name;
+  }
+
+  TensorTable& table_;
+  absl::flat_hash_map<Dim, std::string> symbols_;
+  absl::flat_hash_set<std::string> taken_;
+  int unnamed_count_ = 0;
+};
+
+int64_t NeededIrVersion(const Model& model) {
+  const int64_t version = model.header().ir_version();
+  if (!model.header().functions().empty()) return std::max(version, kFirstIrWithFunctions);
+  if (version >= kFirstIrWithPlainInitializers) return version;
+  const bool inner_initializers = std::ranges::any_of(
+      model.graphs(), [](const Graph* graph) { return graph->parent() && !graph->initializers().empty(); });
+  return inner_initializers ? kFirstIrWithPlainInitializers : version;
+}
+
+}  // namespace
+
+onnx::ModelProto Export(const Model& model, TensorTable& table) {
+  onnx::ModelProto proto = model.header();
+  proto.set_ir_version(NeededIrVersion(model));
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  Exporter(table).WriteGraph(model.graph(), graph);
+  if (proto.ir_version() < kFirstIrWithPlainInitializers) {
+    for (const Value* value : model.graph().initializers()) {
+      if (value->is_input()) continue;
+      onnx::ValueInfoProto& input = *graph.add_input();
+      input.set_name(value->name());
+      TypeToProto(value->type(), &Dim::ToString, *input.mutable_type());
+    }
+  }
+  return proto;
+}
+
+onnx::NodeProto ExportNode(const Node& node, TensorTable& table) {
+  onnx::NodeProto proto;
+  Exporter(table).WriteNode(node, proto);
+  return proto;
+}
+
+}  // namespace onnx_fuse

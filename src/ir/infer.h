@@ -1,0 +1,18 @@
+#ifndef ONNX_FUSE_SRC_IR_INFER_H_
+#define ONNX_FUSE_SRC_IR_INFER_H_
+
+#include "onnx_fuse/graph.h"
+
+namespace onnx_fuse {
+
+// Sets the types of a node's outputs, and of all values in its subgraphs, from those of its inputs.
+// It never fails: what cannot be inferred is unknown.
+void InferNode(Node& node);
+void InferGraph(const Graph& graph);
+
+// False for an operator of another domain that has no rule here.
+bool IsUnderstood(const Node& node);
+
+}  // namespace onnx_fuse
+
+#endif  // ONNX_FUSE_SRC_IR_INFER_H_

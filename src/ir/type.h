@@ -1,0 +1,36 @@
+#ifndef ONNX_FUSE_SRC_IR_TYPE_H_
+#define ONNX_FUSE_SRC_IR_TYPE_H_
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "onnx_fuse/graph.h"
+
+namespace onnx_fuse {
+
+// Type::contents is kept for tensors up to this many elements: enough for any shape, or its pads.
+inline constexpr int64_t kMaxContents = 32;
+
+inline bool HasContents(ElementType type) {
+  return type == ElementType::kInt64 || type == ElementType::kInt32 || type == ElementType::kBool;
+}
+
+Type TypeOf(const Tensor& tensor);
+Shape UnknownShape(size_t rank);
+
+// `symbol` gives the size for a dim_param. A container keeps only its element types.
+Type TypeFromProto(const onnx::TypeProto& proto, const std::function<Dim(const std::string&)>& symbol);
+// `symbol` gives the dim_param for a size that is not constant.
+void TypeToProto(const Type& type, const std::function<std::string(const Dim&)>& symbol,
+                 onnx::TypeProto& proto);
+
+// The type of a model's input. Equal dim_params are equal sizes, but for placeholders such as "?".
+Type InputType(const onnx::TypeProto& proto);
+// What is left of a type that may be stale: its element type and rank.
+Type WithoutSizes(const onnx::TypeProto& proto);
+
+}  // namespace onnx_fuse
+
+#endif  // ONNX_FUSE_SRC_IR_TYPE_H_
