@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(onnx_fuse VERSION 0.1.0 LANGUAGES CXX)
+file(STRINGS include/onnx_fuse/version.h version REGEX kVersion)
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(onnx_fuse VERSION ${version} LANGUAGES CXX)
 
 option(ONNX_FUSE_TESTS "Build the tests" ON)
 option(ONNX_FUSE_WERROR "Treat compiler warnings as errors" OFF)

@@ -8,11 +8,14 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "cli/check_command.h"
 #include "cli/commands.h"
+#include "cli/report_command.h"
 #include "cli/terminal.h"
-#include "fmt/base.h"
+#include "fmt/format.h"
 #include "onnx_fuse/fuse.h"
 #include "onnx_fuse/ops_library.h"
+#include "src/document/escape.h"
 
 namespace onnx_fuse::cli {
 namespace {
@@ -23,22 +26,11 @@ struct FuseFlags {
   Options options;
   SaveOptions save;
   bool list_passes = false;
+  ReportFlags report;
+  bool no_report = false;
+  CheckFlags check;
+  bool check_first = false;
 };
-
-// The last colon splits, since TensorFlow's names hold one.
-void ParseInputShape(const std::string& text, Options& options) {
-  const size_t colon = text.rfind(':');
-  const auto invalid = [&] {
-    return CLI::ValidationError("--input-shape", "'" + text + "' is not like name:1,128");
-  };
-  if (colon == std::string::npos) throw invalid();
-  const auto [entry, is_new] = options.input_shapes.try_emplace(text.substr(0, colon));
-  if (!is_new) throw CLI::ValidationError("--input-shape", "'" + entry->first + "' is given twice");
-  if (colon + 1 == text.size()) return;
-  for (const std::string_view size : absl::StrSplit(std::string_view(text).substr(colon + 1), ',')) {
-    if (!absl::SimpleAtoi(size, &entry->second.emplace_back()) || entry->second.back() < -1) throw invalid();
-  }
-}
 
 template <typename Enum>
 void AddChoice(CLI::App& app, const char* flag, Enum& value, const std::map<std::string, Enum>& choices,
@@ -46,10 +38,6 @@ void AddChoice(CLI::App& app, const char* flag, Enum& value, const std::map<std:
   app.add_option_function<std::string>(
          flag, [&value, choices](const std::string& name) { value = choices.at(name); }, description)
       ->check(CLI::IsMember(choices));
-}
-
-void AddList(CLI::App& app, const char* flag, std::vector<std::string>& names, const char* description) {
-  app.add_option(flag, names, description)->delimiter(',')->allow_extra_args(false)->type_name("NAME,...");
 }
 
 void ListPasses() {
@@ -61,23 +49,108 @@ void ListPasses() {
   }
 }
 
-absl::StatusOr<int> Run(const FuseFlags& flags) {
+// Saves the model, unless it is to be checked and fails. Then it returns no size.
+absl::StatusOr<std::optional<int64_t>> CheckAndSave(const FuseResult& result, FuseFlags& flags) {
+  int verdict = kSuccess;
+  if (flags.check_first) {
+    flags.check.options.input_shapes = flags.options.input_shapes;
+    flags.check.options.outputs = flags.options.outputs;
+    flags.save.check = [&](const std::filesystem::path& staged) -> absl::Status {
+      ShowProgress("check");
+      ABSL_ASSIGN_OR_RETURN(CheckResult checked, Check(flags.input, staged, flags.check.options));
+      checked.candidate = flags.output;
+      ABSL_ASSIGN_OR_RETURN(verdict, PresentCheck(checked, flags.check));
+      Print("\n");
+      return verdict == kSuccess ? absl::OkStatus() : absl::AbortedError("");
+    };
+  }
+  ShowProgress("save");
+  const absl::StatusOr<int64_t> bytes = Save(result, flags.output, flags.save);
+  if (verdict != kSuccess) return std::nullopt;
+  return bytes;
+}
+
+void PrintSummary(const Report& report, const FuseFlags& flags) {
+  std::string text = RenderSummary(report);
+  const auto line = [&](std::string_view label, std::string_view value) {
+    text += fmt::format("{:<17}{}\n", label, document::Printable(value));
+  };
+  for (const std::filesystem::path& file : flags.report.files) line("Report", file.string());
+  if (!report.regions.empty()) {
+    line("To run it fast", fmt::format("session_options.register_custom_ops_library({:?})",
+                                       OpsLibrary().value_or("libonnx_fuse_ops.so").string()));
+  }
+  Print(text);
+}
+
+absl::StatusOr<int> Run(FuseFlags& flags) {
   if (flags.list_passes) {
     ListPasses();
     return kSuccess;
   }
   if (flags.output.empty())
     return absl::InvalidArgumentError("give an input and an output model; see --help");
+  ABSL_RETURN_IF_ERROR(CheckReportFiles(flags.report, {flags.input, flags.output}));
+  if (flags.report.files.empty() && !flags.no_report) {
+    flags.report.files = {std::filesystem::path(flags.output).replace_extension(".fusion.html")};
+  }
+  if (flags.check_first) {
+    ABSL_RETURN_IF_ERROR(PrepareCheck(flags.check, flags.input, flags.output));
+  }
   SetInterruptMessage(absl::StrCat("interrupted; ", flags.output, " was not written"));
+
   ABSL_ASSIGN_OR_RETURN(const FuseResult result, Fuse(flags.input, flags.options));
-  ShowProgress("save");
-  ABSL_RETURN_IF_ERROR(Save(result, flags.output, flags.save).status());
-  HideProgress();
-  fmt::print("Nodes: {} -> {}\n", result.original->CountNodes(), result.model->CountNodes());
+  // All that can be refused comes before the model is written.
+  ShowProgress("report");
+  ABSL_ASSIGN_OR_RETURN(Report report, MakeReport(result, {flags.output, flags.check.options.inputs.dims}));
+  ABSL_ASSIGN_OR_RETURN(const std::string explanations, Explanations(report, flags.report));
+  ABSL_ASSIGN_OR_RETURN(const std::optional<int64_t> bytes, CheckAndSave(result, flags));
+  if (!bytes) {
+    Log(absl::StrCat("onnx-fuse: the check failed; ", flags.output, " was not written"));
+    return kCheckFailed;
+  }
+  report.after.file_bytes = *bytes;
+  ABSL_RETURN_IF_ERROR(WriteReports(report, flags.report));
+  PrintSummary(report, flags);
+  if (!explanations.empty()) Print("\n" + explanations);
   return kSuccess;
 }
 
 }  // namespace
+
+void AddList(CLI::App& app, const char* flag, std::vector<std::string>& names, const char* description) {
+  app.add_option(flag, names, description)->delimiter(',')->allow_extra_args(false)->type_name("NAME,...");
+}
+
+void AddShapeFlag(CLI::App& app, const char* flag, const std::string& description,
+                  const ShapeHandler& handle) {
+  app.add_option(flag, description)->type_name("NAME:1,128")->take_all()->each([=](const std::string& text) {
+    const size_t colon = text.rfind(':');  // The last, since TensorFlow's names hold one.
+    const auto invalid = [&] { return CLI::ValidationError("'" + text + "' is not like name:1,128"); };
+    if (colon == std::string::npos) throw invalid();
+    std::vector<int64_t> shape;
+    if (colon + 1 < text.size()) {
+      for (const std::string_view size : absl::StrSplit(std::string_view(text).substr(colon + 1), ',')) {
+        if (!absl::SimpleAtoi(size, &shape.emplace_back()) || shape.back() < -1) throw invalid();
+      }
+    }
+    handle(text.substr(0, colon), shape);
+  });
+}
+
+void AddDimFlag(CLI::App& app, std::map<std::string, int64_t>& dims) {
+  app.add_option("--dim", "The size to assume for a dynamic dimension; it stays dynamic. Repeatable")
+      ->type_name("NAME=SIZE")
+      ->take_all()
+      ->each([&dims](const std::string& text) {
+        const size_t equals = text.rfind('=');
+        int64_t size = 0;
+        if (equals == std::string::npos || !absl::SimpleAtoi(text.substr(equals + 1), &size) || size < 0) {
+          throw CLI::ValidationError("'" + text + "' is not like batch=8");
+        }
+        dims[text.substr(0, equals)] = size;
+      });
+}
 
 void AddOptimizeFlags(CLI::App& app, Options& options) {
   options.log = Log;
@@ -88,10 +161,11 @@ void AddOptimizeFlags(CLI::App& app, Options& options) {
             {{"float32", Precision::kFloat32}, {"bf16", Precision::kBfloat16}},
             "The type of fused MatMul weights; float32 by default");
   app.add_flag("--fuse-all", options.fuse_all, "Fuse whatever is legal, even where it would not gain");
-  app.add_option("--input-shape", "Pin an input's shape; -1 leaves a size as it is. Repeatable")
-      ->type_name("NAME:1,128")
-      ->take_all()
-      ->each([&options](const std::string& text) { ParseInputShape(text, options); });
+  AddShapeFlag(app, "--input-shape", "Pin an input's shape; -1 leaves a size as it is. Repeatable",
+               [&options](const std::string& name, const std::vector<int64_t>& shape) {
+                 if (options.input_shapes.emplace(name, shape).second) return;
+                 throw CLI::ValidationError("'" + name + "' is given twice");
+               });
   AddList(app, "--outputs", options.outputs, "Keep only these outputs");
   app.add_option("--opset", options.opset, "Convert the model to this opset")->check(CLI::PositiveNumber);
   AddList(app, "--passes", options.passes, "Run only these passes");
@@ -109,7 +183,17 @@ Command FuseCommand(CLI::App& app) {
   AddOptimizeFlags(app, flags->options);
   app.add_flag("--external-data", flags->save.external_data, "Write the weights to OUTPUT.data");
   app.add_flag("--list-passes", flags->list_passes, "List the passes in the order they run");
-  return [flags] { return Run(*flags); };
+  AddReportFlags(app, flags->report);
+  app.add_flag("--no-report", flags->no_report, "Do not write OUTPUT.fusion.html")->excludes("--report");
+  AddDimFlag(app, flags->check.options.inputs.dims);
+  CLI::App& checking = AddCheckFlags(app, flags->check, "--check-report");
+  checking.add_flag("--check",
+                    "Compare the output with the input, and write it only if it passes. "
+                    "Every flag of this group implies it");
+  return [flags, &checking] {
+    flags->check_first = checking.count_all() > 0;
+    return Run(*flags);
+  };
 }
 
 Command OpsLibraryCommand(CLI::App&) {

@@ -7,12 +7,14 @@
 #include "absl/strings/str_replace.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "onnx_fuse/version.h"
 
 namespace onnx_fuse::cli {
 namespace {
 
 constexpr const char* kExamples = R"(Examples:
   onnx-fuse model.onnx fused.onnx
+  onnx-fuse model.onnx fused.onnx --check --report summary.md
   onnx-fuse model.onnx plain.onnx --target standard
   onnx-fuse model.onnx fixed.onnx --input-shape input_ids:1,128 --outputs logits
 
@@ -25,13 +27,16 @@ int Fail(std::string_view message) {
 
 int Main(int argc, char** argv) try {
   CLI::App app("Simplifies an ONNX model and fuses its operators for CPUs.", "onnx-fuse");
-  app.set_version_flag("--version", "onnx-fuse " ONNX_FUSE_VERSION);
+  app.set_version_flag("--version", absl::StrCat("onnx-fuse ", kVersion));
   app.require_subcommand(0, 1);
   std::map<const CLI::App*, Command> commands;
   const auto add = [&](const char* name, const char* description, Command (*define)(CLI::App&)) {
     CLI::App* subcommand = app.add_subcommand(name, description);
     commands[subcommand] = define(*subcommand);
   };
+  add("report", "Analyse a model without writing one", ReportCommand);
+  add("check", "Validate a model, or compare one with its original", CheckCommand);
+  add("bench", "Time two models against each other", BenchCommand);
   add("ops-library", "Print the path of the library that runs fused nodes", OpsLibraryCommand);
   commands[&app] = FuseCommand(app);
   app.footer(kExamples);

@@ -10,9 +10,9 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
 #include "fmt/base.h"
+#include "src/document/escape.h"
 #include "src/io/staging.h"
 
 namespace onnx_fuse::cli {
@@ -87,10 +87,15 @@ void SetInterruptMessage(std::string message) {
   Terminal().interrupt_message = std::move(message);
 }
 
+void Print(std::string_view text) {
+  HideProgress();
+  fmt::print("{}", text);
+  std::fflush(stdout);
+}
+
 void Log(std::string_view text) {
   std::string lines;
-  for (const std::string_view line : absl::StrSplit(text, '\n'))
-    lines += absl::Utf8SafeCHexEscape(line) + '\n';
+  for (const std::string_view line : absl::StrSplit(text, '\n')) lines += document::Printable(line) + '\n';
   const std::lock_guard lock(Terminal().mutex);
   Terminal().Erase();
   std::fputs(lines.c_str(), stderr);

@@ -16,6 +16,9 @@ void HideProgress();
 // What is said when the run is interrupted.
 void SetInterruptMessage(std::string message);
 
+// Writes text that is already safe to show to stdout, in place of the progress.
+void Print(std::string_view text);
+
 // Writes lines to stderr, with any other control characters escaped.
 void Log(std::string_view text);
 

@@ -97,6 +97,14 @@ absl::Status Staging::Commit() {
   return absl::OkStatus();
 }
 
+absl::Status WriteFile(const fs::path& file, std::string_view bytes) {
+  Staging staging(file.parent_path());
+  absl::Status status = staging.Write(file.filename(), [&](const Staging::Sink& sink) { sink(bytes); });
+  if (status.ok()) status = staging.Commit();
+  if (status.ok()) return status;
+  return {status.code(), "cannot write " + file.string() + ": " + std::string(status.message())};
+}
+
 bool AbandonStagedFiles() {
   HiddenFolders().mutex.lock();
   std::error_code ignored;

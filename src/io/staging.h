@@ -32,6 +32,9 @@ class Staging {
   std::vector<std::string> names_;
 };
 
+// Replaces one file atomically. The error names it.
+absl::Status WriteFile(const std::filesystem::path& file, std::string_view bytes);
+
 // Deletes the files of every Staging in the process, which must exit next: they all stay blocked.
 // Waits for a Commit that has begun. Returns whether any has ever succeeded.
 bool AbandonStagedFiles();

@@ -1,0 +1,180 @@
+// The check and bench commands.
+#include "cli/check_command.h"
+
+#include <CLI/CLI.hpp>
+#include <memory>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "cli/files.h"
+#include "cli/terminal.h"
+#include "onnx_fuse/bench.h"
+#include "onnx_fuse/ops_library.h"
+#include "src/io/staging.h"
+
+namespace onnx_fuse::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// CLI::Range lets NaN through, and a tolerance of NaN would pass anything.
+CLI::Validator Between(double low, double high) {
+  return {[=](const std::string& text) {
+            double value = 0;
+            const bool valid = absl::SimpleAtod(text, &value) && value >= low && value <= high;
+            return valid ? "" : absl::StrCat("'", text, "' is not a number from ", low, " to ", high);
+          },
+          ""};
+}
+
+void AddInputFlags(CLI::App& app, TestInputs& inputs, int& threads) {
+  app.add_option("--inputs", inputs.files,
+                 "Use these inputs: an .npz file or a test_data_set folder. Repeatable")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+  AddShapeFlag(app, "--test-shape", "Generate an input at this shape. Repeatable",
+               [&inputs](const std::string& name, const std::vector<int64_t>& shape) {
+                 inputs.shapes[name].push_back(shape);
+               });
+  app.add_option("--seed", inputs.seed, "Seed the generated inputs; 0 by default");
+  app.add_option("--threads", threads, "ONNX Runtime's threads; one per core by default")
+      ->check(Between(1, 1024));
+}
+
+absl::Status CheckResultFiles(const std::vector<fs::path>& files, const std::vector<fs::path>& models) {
+  for (const fs::path& file : files) {
+    ABSL_RETURN_IF_ERROR(ResultFormatOf(file).status());
+    ABSL_RETURN_IF_ERROR(CheckWritable(file, models));
+  }
+  return absl::OkStatus();
+}
+
+template <typename Result>
+absl::Status Present(const Result& result, const std::vector<fs::path>& files) {
+  Print(Render(result, ResultFormat::kText));
+  for (const fs::path& file : files) {
+    ABSL_ASSIGN_OR_RETURN(const ResultFormat format, ResultFormatOf(file));
+    ABSL_RETURN_IF_ERROR(WriteFile(file, Render(result, format)));
+  }
+  return absl::OkStatus();
+}
+
+struct ModelPair {
+  fs::path first;
+  fs::path second;
+};
+
+absl::StatusOr<int> RunCheck(const ModelPair& models, bool alone, CheckFlags& flags) {
+  ABSL_RETURN_IF_ERROR(PrepareCheck(flags, models.first, alone ? models.first : models.second));
+  ShowProgress("check");
+  ABSL_ASSIGN_OR_RETURN(const CheckResult result, alone ? CheckAlone(models.first, flags.options)
+                                                        : Check(models.first, models.second, flags.options));
+  return PresentCheck(result, flags);
+}
+
+absl::StatusOr<int> RunBench(const ModelPair& models, BenchOptions options,
+                             const std::vector<fs::path>& files) {
+  for (const fs::path& file : files) {
+    if (ResultFormatOf(file).value_or(ResultFormat::kJUnit) != ResultFormat::kJUnit) continue;
+    return absl::InvalidArgumentError(file.string() +
+                                      ": a benchmark's result must end in .json, .md or .txt");
+  }
+  ABSL_RETURN_IF_ERROR(CheckResultFiles(files, {models.first, models.second}));
+  options.ops_library = OpsLibrary().value_or("");
+  ShowProgress("bench");
+  ABSL_ASSIGN_OR_RETURN(const BenchResult result, Bench(models.first, models.second, options));
+  ABSL_RETURN_IF_ERROR(Present(result, files));
+  return kSuccess;
+}
+
+}  // namespace
+
+CLI::App& AddCheckFlags(CLI::App& app, CheckFlags& flags, const char* result_flag) {
+  CLI::App& group = *app.add_option_group("Checking");
+  CheckOptions& options = flags.options;
+  AddInputFlags(group, options.inputs, options.threads);
+  group
+      .add_option("--atol", options.atol,
+                  "The absolute tolerance; by default it follows the type and the values")
+      ->check(Between(0, 1e300));
+  group.add_option("--rtol", options.rtol, "The relative tolerance; by default it follows the type")
+      ->check(Between(0, 1e300));
+  group
+      .add_option("--min-fused", options.min_fused_percent,
+                  "Fail if a smaller share of elementwise ops is fused")
+      ->type_name("PERCENT")
+      ->check(Between(0, 100));
+  group
+      .add_option("--min-speedup", options.min_speedup,
+                  "Fail if the candidate is not this many times as fast")
+      ->type_name("X")
+      ->check(Between(0, 1e9));
+  group
+      .add_option("--save-input", options.failing_input,
+                  "Save a failing input here, not in MODEL.failing-input.npz")
+      ->type_name("FILE.npz");
+  group
+      .add_option(result_flag, flags.result_files,
+                  "Write the result: .json, .md, .txt or JUnit .xml. Repeatable")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  return group;
+}
+
+absl::Status PrepareCheck(CheckFlags& flags, const fs::path& original, const fs::path& candidate) {
+  fs::path& failing_input = flags.options.failing_input;
+  if (failing_input.empty()) failing_input = fs::path(candidate).replace_extension(".failing-input.npz");
+  if (!absl::EndsWithIgnoreCase(failing_input.string(), ".npz")) {
+    return absl::InvalidArgumentError(failing_input.string() + ": a saved input's name must end in .npz");
+  }
+  flags.options.ops_library = OpsLibrary().value_or("");
+  return CheckResultFiles(flags.result_files, {original, candidate});
+}
+
+absl::StatusOr<int> PresentCheck(const CheckResult& result, const CheckFlags& flags) {
+  ABSL_RETURN_IF_ERROR(Present(result, flags.result_files));
+  return result.passed() ? kSuccess : kCheckFailed;
+}
+
+Command CheckCommand(CLI::App& app) {
+  auto models = std::make_shared<ModelPair>();
+  auto flags = std::make_shared<CheckFlags>();
+  app.add_option("original", models->first, "The model to trust, or the only one")->required();
+  const CLI::Option* candidate =
+      app.add_option("candidate", models->second, "The model to check, from any optimizer");
+  AddDimFlag(app, flags->options.inputs.dims);
+  AddShapeFlag(app, "--input-shape", "The candidate was pinned to this shape on purpose. Repeatable",
+               [flags](const std::string& name, const std::vector<int64_t>& shape) {
+                 flags->options.input_shapes[name] = shape;
+               });
+  AddList(app, "--outputs", flags->options.outputs, "The candidate keeps only these outputs on purpose");
+  AddCheckFlags(app, *flags, "--report");
+  app.footer(R"(Examples:
+  onnx-fuse check model.onnx fused.onnx --min-fused 80 --report check.xml
+  onnx-fuse check model.onnx --inputs sample.npz
+
+Exit codes: 0 passed, 1 failed, 2 nothing could be compared.)");
+  return [=] { return RunCheck(*models, candidate->count() == 0, *flags); };
+}
+
+Command BenchCommand(CLI::App& app) {
+  auto models = std::make_shared<ModelPair>();
+  auto options = std::make_shared<BenchOptions>();
+  auto files = std::make_shared<std::vector<fs::path>>();
+  app.add_option("baseline", models->first, "The model to compare with")->required();
+  app.add_option("candidate", models->second, "The model that should be faster")->required();
+  AddInputFlags(app, options->inputs, options->threads);
+  AddDimFlag(app, options->inputs.dims);
+  app.add_option("--seconds", options->seconds, "How long to time them; 5 by default")
+      ->check(Between(0, 86400));
+  app.add_option("--report", *files, "Write the result: .json, .md or .txt. Repeatable")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  app.footer(
+      "Example:\n  onnx-fuse bench model.onnx fused.onnx --dim batch=8 --dim sequence=256 --threads 4");
+  return [=] { return RunBench(*models, *options, *files); };
+}
+
+}  // namespace onnx_fuse::cli

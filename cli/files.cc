@@ -1,0 +1,30 @@
+#include "cli/files.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+
+namespace onnx_fuse::cli {
+
+namespace fs = std::filesystem;
+
+absl::Status CheckWritable(const fs::path& file, const std::vector<fs::path>& models) {
+  const auto failure = [&](std::string_view cause) {
+    return absl::InvalidArgumentError(absl::StrCat("cannot write ", file.string(), ": ", cause));
+  };
+  std::error_code ignored;
+  const auto resolved = [&](const fs::path& path) {
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  if (access((file.parent_path() / ".").c_str(), W_OK) != 0) return failure(std::strerror(errno));
+  if (fs::is_directory(file, ignored)) return failure("it is a folder");
+  for (const fs::path& model : models) {
+    if (resolved(model) == resolved(file)) return failure("it is the model");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace onnx_fuse::cli

@@ -1,0 +1,60 @@
+// Times two models against each other, with all of ONNX Runtime's optimizations on.
+#ifndef ONNX_FUSE_BENCH_H_
+#define ONNX_FUSE_BENCH_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "onnx_fuse/check.h"
+#include "onnx_fuse/test_inputs.h"
+
+namespace onnx_fuse {
+
+struct BenchOptions {
+  TestInputs inputs;                  // The first case is the one timed.
+  std::filesystem::path ops_library;  // Needed if a model has fused nodes.
+  int threads = 0;                    // 0 is ONNX Runtime's default.
+  double seconds = 5;                 // Slow models take longer: there are at least ten rounds.
+  bool profile = true;                // Also measure the time by op kind.
+};
+
+struct BenchResult {
+  struct Spread {
+    double median = 0;
+    double low = 0;   // The 10th percentile.
+    double high = 0;  // The 90th.
+  };
+
+  // Per run, from ONNX Runtime's profiler.
+  struct OpTime {
+    std::string op;
+    double baseline_seconds = 0;
+    double candidate_seconds = 0;
+    int64_t baseline_calls = 0;
+    int64_t candidate_calls = 0;
+  };
+
+  std::string baseline;
+  std::string candidate;
+  std::string runtime_version;
+  std::string inputs;
+  int threads = 0;
+  int rounds = 0;
+  Spread baseline_seconds;
+  Spread candidate_seconds;
+  Spread speedup;           // The baseline's time over the candidate's, round by round.
+  std::vector<OpTime> ops;  // Slowest first.
+};
+
+absl::StatusOr<BenchResult> Bench(const std::filesystem::path& baseline,
+                                  const std::filesystem::path& candidate, const BenchOptions& options = {});
+
+// kJUnit is for checks only, and gives the text.
+std::string Render(const BenchResult& result, ResultFormat format);
+
+}  // namespace onnx_fuse
+
+#endif  // ONNX_FUSE_BENCH_H_

@@ -1,0 +1,95 @@
+// Model validation. docs/check.md describes the method.
+#ifndef ONNX_FUSE_CHECK_H_
+#define ONNX_FUSE_CHECK_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "onnx_fuse/test_inputs.h"
+
+namespace onnx_fuse {
+
+struct CheckOptions {
+  TestInputs inputs;
+  // An element passes if |candidate - original| <= atol + rtol * |original|.
+  std::optional<double> atol;
+  std::optional<double> rtol;
+  std::optional<double> min_fused_percent;
+  std::optional<double> min_speedup;
+
+  // Changes of the interface that were asked for, as in Options.
+  std::map<std::string, std::vector<int64_t>> input_shapes;
+  std::vector<std::string> outputs;
+
+  std::filesystem::path ops_library;    // Needed if a model has fused nodes.
+  std::filesystem::path failing_input;  // Where to save the first input that fails, as .npz.
+  int threads = 0;                      // 0 is ONNX Runtime's default.
+};
+
+struct CheckResult {
+  // A condition other than the outputs' values: validity, the interface, a gate.
+  struct Step {
+    std::string name;
+    bool passed = false;
+    std::string detail;
+  };
+
+  // One output in one mode, over all cases.
+  struct Output {
+    std::string name;
+    std::string mode;    // "kernels" or "function bodies" for a fused model, else "standard".
+    std::string status;  // "match", "mismatch" or "inconclusive". With one model: "finite" or "not finite".
+    bool passed = false;
+    bool random = false;    // By design. It is compared with the models' seeds pinned.
+    std::string precision;  // The coarsest float type on the way to it, or "exact".
+    double max_absolute_error = 0;
+    double max_relative_error = 0;
+    double cosine_similarity = 1;  // The lowest of any case.
+    double atol = 0;
+    double rtol = 0;
+    std::string detail;
+  };
+
+  // The first tensor on the way to a wrong output that both models have, and that differs.
+  struct Divergence {
+    std::string node;  // In the candidate.
+    std::string op;
+    std::string original_node;
+    std::string tensor;
+    std::string detail;
+  };
+
+  std::string original;  // Empty if one model was checked alone.
+  std::string candidate;
+  std::string runtime_version;
+  uint64_t seed = 0;
+  std::vector<Step> steps;
+  std::vector<std::string> cases;  // The shapes, or the file, of each set of inputs.
+  std::vector<Output> outputs;
+  std::optional<Divergence> divergence;
+  std::string failing_input;  // The file that was saved, if any.
+  std::vector<std::string> notes;
+
+  bool passed() const;
+};
+
+// A fault of the candidate is a result that has not passed. An error means that nothing could be compared.
+absl::StatusOr<CheckResult> Check(const std::filesystem::path& original,
+                                  const std::filesystem::path& candidate, const CheckOptions& options = {});
+// Whether one model is valid, loads and gives finite outputs.
+absl::StatusOr<CheckResult> CheckAlone(const std::filesystem::path& model, const CheckOptions& options = {});
+
+enum class ResultFormat { kText, kMarkdown, kJson, kJUnit };
+
+// By the extension: .txt, .md, .json or .xml.
+absl::StatusOr<ResultFormat> ResultFormatOf(const std::filesystem::path& file);
+std::string Render(const CheckResult& result, ResultFormat format);
+
+}  // namespace onnx_fuse
+
+#endif  // ONNX_FUSE_CHECK_H_

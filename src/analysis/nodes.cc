@@ -1,0 +1,94 @@
+#include "src/analysis/nodes.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "onnx/onnx_pb.h"
+
+namespace onnx_fuse::analysis {
+namespace {
+
+bool IsElementwiseOp(std::string_view domain, std::string_view op_type) {
+  if (domain == kMicrosoftDomain) return op_type.ends_with("Gelu") && !op_type.starts_with("Gemm");
+  static const auto* const kStandard = [] {
+    auto* names = new absl::flat_hash_set<std::string_view>{
+        "BitShift", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Cast", "CastLike", "Mean", "Sum"};
+    for (const program::OpInfo& op : program::ElementwiseOps()) names->insert(op.onnx_name);
+    return names;
+  }();
+  return domain.empty() && kStandard->contains(op_type);
+}
+
+}  // namespace
+
+bool IsElementwise(const Node& node) {
+  return node.output() && IsElementwiseOp(node.domain(), node.op_type());
+}
+
+bool IsElementwiseWork(const Node& node) {
+  if (!IsElementwise(node) || node.Is("Identity")) return false;
+  return !node.output()->type().contents.has_value();
+}
+
+std::optional<program::Program> ProgramOf(const Node& node) {
+  if (!IsFused(node)) return std::nullopt;
+  try {
+    return program::Parse(node.String(program::kProgramAttribute));
+  } catch (const program::Error&) {
+    return std::nullopt;
+  }
+}
+
+std::vector<std::pair<int, int>> GatheredInputs(const program::Program& code) {
+  std::vector<std::pair<int, int>> gathers;
+  std::vector<int> input_of;
+  int inputs = 0;
+  for (const program::Instruction& step : code.instructions) {
+    input_of.push_back(step.op == program::Op::kInput ? inputs++ : -1);
+    if (step.op == program::Op::kGather)
+      gathers.emplace_back(input_of[step.operands[0]], input_of[step.operands[1]]);
+  }
+  return gathers;
+}
+
+std::string OpLabel(const Node& node) {
+  if (node.domain().empty()) return node.op_type();
+  return absl::StrCat(node.domain(), ".", IsFused(node) ? "Fused" : node.op_type());
+}
+
+std::string TypeText(const Type& type) {
+  if (type.element == ElementType::kUnknown) return "unknown";
+  return TypeName(type.element) + (type.shape ? ToString(*type.shape) : "[...]");
+}
+
+std::vector<const Node*> Consumers(const Value& value) {
+  std::vector<const Node*> consumers;
+  for (const Use& use : value.uses()) {
+    const Node* node = use.node;
+    while (&node->graph() != &value.graph()) node = node->graph().parent();
+    consumers.push_back(node);
+  }
+  std::ranges::sort(consumers, {}, &Node::position);
+  consumers.erase(std::unique(consumers.begin(), consumers.end()), consumers.end());
+  return consumers;
+}
+
+Report::Coverage MeasureCoverage(const Model& model) {
+  absl::flat_hash_map<std::string_view, int64_t> ops_in_body;
+  for (const onnx::FunctionProto& function : model.header().functions()) {
+    if (function.domain() != kFusedDomain) continue;
+    ops_in_body[function.name()] = std::ranges::count_if(function.node(), [](const onnx::NodeProto& node) {
+      return IsElementwiseOp(node.domain(), node.op_type()) && node.op_type() != "Identity";
+    });
+  }
+  Report::Coverage coverage;
+  model.ForEachNode([&](const Node& node) {
+    if (IsFused(node)) coverage.fused += ops_in_body[node.op_type()];
+    coverage.unfused += IsElementwiseWork(node);
+  });
+  return coverage;
+}
+
+}  // namespace onnx_fuse::analysis

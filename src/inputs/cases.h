@@ -1,0 +1,34 @@
+// Finds inputs that a model accepts. A graph does not say which sizes it takes, so they are tried on it.
+#ifndef ONNX_FUSE_SRC_INPUTS_CASES_H_
+#define ONNX_FUSE_SRC_INPUTS_CASES_H_
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "onnx_fuse/test_inputs.h"
+#include "src/inputs/feed.h"
+
+namespace onnx_fuse::inputs {
+
+struct Case {
+  std::string description;
+  Feed feed;
+};
+
+// Runs the model on a feed, and says whether all outputs were finite.
+using Probe = std::function<absl::StatusOr<bool>(const Feed&)>;
+
+// One case for each file. Without files: a few at small and awkward sizes. Where signed floats give
+// outputs that are not finite, a case with positive ones follows. `pinned` shapes hold in every case.
+absl::StatusOr<std::vector<Case>> FindCheckCases(const Model& model, const TestInputs& given,
+                                                 const Shapes& pinned, const Probe& probe);
+
+// The first file, or one case at sizes that are usual in service.
+absl::StatusOr<Case> FindBenchCase(const Model& model, const TestInputs& given, const Shapes& pinned,
+                                   const Probe& probe);
+
+}  // namespace onnx_fuse::inputs
+
+#endif  // ONNX_FUSE_SRC_INPUTS_CASES_H_

@@ -1,0 +1,193 @@
+#include "src/inputs/shapes.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+
+namespace onnx_fuse::inputs {
+namespace {
+
+using absl::StrContainsIgnoreCase;
+
+constexpr int kAssumedRank = 2;
+
+// A dynamic dimension of an input.
+struct Slot {
+  const Value* input;
+  int axis;
+  std::string key;  // The dimension's name, or one made up for this slot alone.
+  int64_t* size;
+};
+
+int64_t ConstantDim(const Value* value, int axis) {
+  if (value == nullptr || value->rank() < std::max(axis + 1, -axis)) return -1;
+  const Dim& dim = (*value->shape())[axis < 0 ? axis + value->rank() : axis];
+  return dim.is_constant() ? dim.value() : -1;
+}
+
+// The size that a weight dictates for an axis of the value, or -1.
+int64_t DictatedSize(const Value& value, int axis, int depth = 0) {
+  constexpr int kMaxDepth = 3;
+  const int from_end = axis - value.rank();
+  for (const auto& [node, index] : value.uses()) {
+    int64_t size = -1;
+    if (node->Is("Conv") && index == 0 && axis == 1)
+      size = ConstantDim(node->input(1), 1) * node->Int("group", 1);
+    if (node->Is("ConvTranspose") && index == 0 && axis == 1) size = ConstantDim(node->input(1), 0);
+    if (node->Is("MatMul") && index == 0 && from_end == -1) size = ConstantDim(node->input(1), -2);
+    if (node->Is("Gemm") && index == 0 && axis == 1)
+      size = ConstantDim(node->input(1), node->Int("transB", 0) != 0);
+    if (node->Is("LayerNormalization") && index == 0) size = ConstantDim(node->input(1), from_end);
+    if (node->Is("Add") || node->Is("Sub") || node->Is("Mul") || node->Is("Div")) {
+      if (const int64_t other = ConstantDim(node->input(index == 0), from_end); other > 1) size = other;
+    }
+    const Value* output = node->output();
+    if (size <= 0 && depth < kMaxDepth && output != nullptr && value.shape() &&
+        output->shape() == value.shape()) {
+      size = DictatedSize(*output, axis, depth + 1);
+    }
+    if (size > 0) return size;
+  }
+  return -1;
+}
+
+class Chooser {
+ public:
+  Chooser(const Model& model, const Constraints& constraints) : known_(constraints.dims) {
+    for (const Value* input : RequiredInputs(model)) {
+      const auto given = constraints.shapes.find(input->name());
+      std::vector<int64_t>& shape = shapes_[input->name()];
+      shape.assign(input->shape() ? input->rank() : kAssumedRank, -1);
+      if (given != constraints.shapes.end()) shape = given->second;
+      for (int axis = 0; axis < shape.size(); ++axis) AddAxis(*input, axis, shape[axis]);
+    }
+  }
+
+  Shapes Choose(Sizes sizes) && {
+    for (const Slot& slot : open_) {
+      if (const int64_t size = DictatedSize(*slot.input, slot.axis); size > 0)
+        known_.try_emplace(slot.key, size);
+    }
+    for (const Slot& slot : open_) {
+      const bool leads = slot.axis == 0 && (slot.input->rank() != 1 || (!sizes.distinct && open_.size() > 1));
+      if (leads || StrContainsIgnoreCase(slot.key, "batch")) known_.try_emplace(slot.key, sizes.batch);
+    }
+    int lengths = 0;
+    const auto next_length = [&] { return sizes.length + (sizes.distinct ? 2 * (lengths++ % 4) : 0); };
+    for (const Slot& slot : open_) {
+      if (!known_.contains(slot.key) && !IsDerived(slot.key)) known_[slot.key] = next_length();
+    }
+    for (const Slot& slot : open_) {
+      if (!known_.contains(slot.key)) {
+        const std::optional<int64_t> derived =
+            IsTotalLength(slot.key) ? PastPlusPresent() : Evaluate(slot.key);
+        known_[slot.key] = derived ? *derived : next_length();
+      }
+      *slot.size = known_[slot.key];
+    }
+    return std::move(shapes_);
+  }
+
+ private:
+  void AddAxis(const Value& input, int axis, int64_t& size) {
+    const Dim dim = input.shape() ? (*input.shape())[axis] : Dim::Unknown();
+    if (dim.is_constant()) {
+      size = dim.value();
+      return;
+    }
+    const Slot slot{&input, axis, dim.HasUnknown() ? absl::StrCat("\n", all_.size()) : dim.ToString(), &size};
+    all_.push_back(slot);
+    if (size >= 0) {
+      known_[slot.key] = size;
+    } else {
+      open_.push_back(slot);
+    }
+  }
+
+  // A decoder's mask covers the cached tokens and the new ones. Exporters call that "past + 1", among others.
+  static bool IsTotalLength(std::string_view key) {
+    return StrContainsIgnoreCase(key, "total") ||
+           (StrContainsIgnoreCase(key, "past") && absl::StrContains(key, '+'));
+  }
+
+  static bool IsDerived(std::string_view key) {
+    return IsTotalLength(key) || key.find_first_of("+*") != key.npos;
+  }
+
+  std::optional<int64_t> PastPlusPresent() const {
+    const auto past = std::ranges::find_if(all_, [](const Slot& slot) {
+      return StrContainsIgnoreCase(slot.key, "past") && !IsDerived(slot.key);
+    });
+    if (past == all_.end()) return std::nullopt;
+    const auto present = std::ranges::find_if(all_, [&](const Slot& slot) {
+      return slot.axis == 1 && slot.key != past->key && !IsDerived(slot.key);
+    });
+    return known_.at(past->key) + (present == all_.end() ? 1 : known_.at(present->key));
+  }
+
+  // A sum of products of numbers and other dimensions, such as "2*s0 + 1".
+  std::optional<int64_t> Evaluate(std::string_view formula) const {
+    constexpr double kMaxSize = 1e9;
+    double sum = 0;
+    for (const std::string_view term : absl::StrSplit(formula, '+')) {
+      double product = 1;
+      for (const std::string_view factor : absl::StrSplit(term, '*')) {
+        const auto named = known_.find(std::string(absl::StripAsciiWhitespace(factor)));
+        int64_t number = 0;
+        if (named == known_.end() && !absl::SimpleAtoi(factor, &number)) return std::nullopt;
+        product *= named == known_.end() ? number : named->second;
+      }
+      sum += product;
+    }
+    return sum >= 0 && sum < kMaxSize ? std::optional<int64_t>(sum) : std::nullopt;
+  }
+
+  std::map<std::string, int64_t> known_;
+  Shapes shapes_;
+  std::vector<Slot> all_;
+  std::vector<Slot> open_;
+};
+
+}  // namespace
+
+absl::Status Validate(const Constraints& constraints, const Model& model) {
+  const auto& inputs = model.graph().inputs();
+  for (const auto& [name, shape] : constraints.shapes) {
+    const auto input = std::ranges::find(inputs, name, &Value::name);
+    if (input == inputs.end())
+      return absl::InvalidArgumentError(absl::StrCat("the model has no input '", name, "'"));
+    const auto fits = [](int64_t size, const Dim& dim) {
+      return size < 0 || !dim.is_constant() || dim == size;
+    };
+    if ((*input)->shape() && !std::ranges::equal(shape, *(*input)->shape(), fits)) {
+      return absl::InvalidArgumentError(absl::StrCat("input '", name, "' has the shape ",
+                                                     ToString(*(*input)->shape()), ", which [",
+                                                     absl::StrJoin(shape, ","), "] does not fit"));
+    }
+  }
+  std::set<std::string> names;
+  for (const Value* input : inputs) {
+    for (const Dim& dim : input->shape().value_or(Shape())) {
+      if (!dim.is_constant()) names.insert(dim.ToString());
+    }
+  }
+  for (const auto& [name, size] : constraints.dims) {
+    if (!names.contains(name)) {
+      return absl::InvalidArgumentError(absl::StrCat("no input has a dimension named '", name, "'"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+Shapes ChooseShapes(const Model& model, const Constraints& constraints, Sizes sizes) {
+  return Chooser(model, constraints).Choose(sizes);
+}
+
+}  // namespace onnx_fuse::inputs

@@ -1,0 +1,25 @@
+#ifndef ONNX_FUSE_SRC_INPUTS_VALUES_H_
+#define ONNX_FUSE_SRC_INPUTS_VALUES_H_
+
+#include <cstdint>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "src/inputs/feed.h"
+#include "src/inputs/roles.h"
+
+namespace onnx_fuse::inputs {
+
+struct ValueStyle {
+  uint64_t seed = 0;
+  int round = 0;      // Successive rounds differ in values, in range, and in the branch that a flag picks.
+  bool tame = false;  // Small positive floats, and integers of 0 or 1: for models that refuse other values.
+};
+
+// Makes the inputs that `given` lacks.
+absl::StatusOr<Feed> Generate(std::span<const Input> inputs, const Shapes& shapes, ValueStyle style,
+                              Feed given);
+
+}  // namespace onnx_fuse::inputs
+
+#endif  // ONNX_FUSE_SRC_INPUTS_VALUES_H_
