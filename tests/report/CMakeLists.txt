@@ -1,0 +1,1 @@
+onnx_fuse_test(report SOURCES report_test.cc DEPS onnx_fuse_report onnx_fuse_test_support)

@@ -1,0 +1,99 @@
+#include "onnx_fuse/report.h"
+
+#include "fmt/format.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "src/document/escape.h"
+#include "tests/support/models.h"
+
+namespace onnx_fuse {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::FieldsAre;
+using ::testing::HasSubstr;
+
+Report ReportOn(std::string_view text, const Pipeline& pipeline, const ReportOptions& options = {}) {
+  return MakeReport(FuseBytes(testing::ModelBytes(text), {.fuse_all = true}, pipeline).value(), options)
+      .value();
+}
+
+constexpr std::string_view kSimplifiable = R"(g (float[batch, length] x) => (float[batch, length] y) {
+  [copy] a = Identity(x)
+  [one] b = Exp(a)
+  [twin] c = Exp(a)
+  [unused] d = Neg(x)
+  [last] y = Sub(b, c)
+})";
+
+TEST(Report, CountsTrafficAtStatedSizes) {
+  const Report report = ReportOn(kSimplifiable, {}, {.dims = {{"length", 10}}});
+  EXPECT_THAT(report.dims, ElementsAre(FieldsAre("batch", 1), FieldsAre("length", 10)));
+  EXPECT_EQ(report.before.traffic_bytes, 40 * (2 + 2 + 2 + 3));
+}
+
+TEST(Report, CountsOnlyTheRowsThatAGatherReads) {
+  const Report report =
+      ReportOn("g (int64[2] i) => (float[2, 4] y) <float[100, 4] t = {}> { y = Gather(t, i) }", {});
+  EXPECT_EQ(report.before.traffic_bytes, 16 + 32 + 32);
+}
+
+TEST(Report, CountsChainsByLength) {
+  const Report report = ReportOn(R"(g (float[4] x) => (float[4] y) {
+    a = Exp(x) b = Neg(a) c = Abs(b)
+    d = Softmax(c)
+    e = Sin(d) f = Cos(e) y = Add(e, f)
+  })",
+                                 {});
+  EXPECT_THAT(report.chains, ElementsAre(FieldsAre(1, 1, 1), FieldsAre(2, 1, 1), FieldsAre(3, 1, 1)));
+}
+
+TEST(Report, GroupsRefusalsByReasonWithTheCostliestFirst) {
+  const Pass refuse{"refuse", "", [](Model&, PassContext& context) {
+                      context.refusals = {{"small", "one", "Too small."}, {"large", "two", "Too large."}};
+                      return absl::OkStatus();
+                    }};
+  const Report report = ReportOn(
+      "g (float[2] a, float[9] b) => (float[2] y, float[9] z) { [small] y = Exp(a) [large] z = Exp(b) }",
+      {{{refuse}}});
+  ASSERT_EQ(report.unfused.size(), 2);
+  EXPECT_EQ(report.unfused[0].reason, "two");
+  EXPECT_THAT(Explain(report, "small").value(), HasSubstr("small is not fused (one): Too small."));
+  EXPECT_THAT(Explain(report, "SMA").status().message(), HasSubstr("similar: small"));
+}
+
+TEST(Stops, ListEveryPathDepthFirst) {
+  const Report report = ReportOn(R"(g (float[4, 4] x) => (float[4, 4] y, float[4, 4] z) {
+    [product] p = MatMul(x, x)
+    [other] q = MatMul(x, x)
+    [sum] s = Add(p, q)
+    [square] t = Mul(s, s)
+    u = Softmax(s)
+    v = Exp(t)
+    y = Add(v, t)
+    [unforked] z = MatMul(u, u)
+  })",
+                                 {});
+  EXPECT_EQ(RenderStops(report.stops),
+            "Multiple output stops: 1\n\nDetails of Multiple Output Stops:\n  Node: sum\n"
+            "    Output: s, Continuous Elementwise Ops: [3, 2, 0]\n");
+}
+
+TEST(Stops, AreCutWherePathsMultiply) {
+  std::string text = "g (float[2, 2] x) => (float[2, 2] v200) { v0 = MatMul(x, x)\n";
+  for (int i = 0; i < 200; ++i)
+    text += fmt::format("a{0} = Sin(v{0}) b{0} = Cos(v{0}) v{1} = Add(a{0}, b{0})\n", i, i + 1);
+  const Report report = ReportOn(text + "}", {});
+  EXPECT_EQ(report.stops.at(0).path_lengths, std::vector(1000, 400));
+  EXPECT_THAT(RenderStops(report.stops), HasSubstr("400, ...] (cut after 1000 paths)"));
+}
+
+TEST(Escape, KeepsTextAndShowsWhatATerminalWouldObey) {
+  EXPECT_EQ(document::Printable("é/层\x1b[2J\n\xff\xc2\x9b"), R"(é/层\x1b[2J\x0a\xff\xc2\x9b)");
+  EXPECT_EQ(document::EscapeXml("<a b=\"&\">\n\1"), R"(&lt;a b=&quot;&amp;&quot;&gt;&#10;\x01)");
+  EXPECT_EQ(document::EscapeMarkdown("a_b|_c_ ![x](y) <b>`"), R"(a_b&#124;\_c\_ !\[x]\(y) &#60;b&#62;\`)");
+  EXPECT_EQ(document::EscapeMarkdown("@all"), "<code>@all</code>");
+}
+
+}  // namespace
+}  // namespace onnx_fuse
