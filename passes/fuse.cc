@@ -5,13 +5,25 @@
 
 #include "absl/status/status_macros.h"
 #include "passes/manager.h"
+#include "passes/prepare.h"
 #include "src/io/load.h"
+#include "src/ir/infer.h"
 
 namespace onnx_fuse {
 namespace {
 
-// Older opsets broadcast differently, and no current runtime has all their operators.
-constexpr int kOldestOpset = 7;
+absl::Status Prepare(std::unique_ptr<Model>& model, const Options& options) {
+  if (!options.input_shapes.empty()) {
+    ABSL_RETURN_IF_ERROR(PinInputShapes(*model, options.input_shapes));
+  }
+  if (!options.outputs.empty()) {
+    ABSL_RETURN_IF_ERROR(SelectOutputs(*model, options.outputs));
+  }
+  if (options.opset != 0 && options.opset != model->opset()) {
+    ABSL_ASSIGN_OR_RETURN(model, ConvertOpset(*model, options.opset));
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<FuseResult> Optimize(const std::function<absl::StatusOr<ModelFile>()>& read,
                                     const Options& options, const Pipeline& pipeline) try {
@@ -24,9 +36,12 @@ absl::StatusOr<FuseResult> Optimize(const std::function<absl::StatusOr<ModelFile
     result.input_data = std::move(file.data_files);
     result.input_bytes = file.bytes;
   }
-  if (result.model->opset() < kOldestOpset) return result;
+  ABSL_RETURN_IF_ERROR(Prepare(result.model, options));
+  const int opset = result.model->opset();
+  if (opset != 0 && opset < kOldestOpset) return result;
   PassContext context{options};
   ABSL_ASSIGN_OR_RETURN(result.passes, RunPipeline(pipeline, *result.model, context));
+  if (!options.input_shapes.empty()) PinOutputShapes(*result.model);
   result.refusals = std::move(context.refusals);
   return result;
 } catch (const std::exception& error) {

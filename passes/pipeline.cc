@@ -5,8 +5,25 @@
 namespace onnx_fuse {
 
 Pipeline DefaultPipeline() {
-  const Stage simplify = {.passes = {LiftConstants(), RemoveDeadCode()}, .repeat = true};
-  return {simplify};
+  const Stage unpack = {{InlineFunctions(), LiftConstants()}};
+  const Stage simplify = {.passes =
+                              {
+                                  // Before folding, so that nothing dead is computed, and nothing twice.
+                                  RemoveDeadCode(),
+                                  RemoveNoOps(),
+                                  MergeDuplicates(),
+                                  // Before the rest, which read the shapes that it infers.
+                                  FoldConstants(),
+                                  InlineControlFlow(),
+                                  ForwardSequences(),
+                                  SimplifyShapes(),
+                                  MergeLayouts(),
+                                  FoldPads(),
+                                  FormGemms(),
+                                  FoldIntoWeights(),
+                              },
+                          .repeat = true};
+  return {unpack, simplify};
 }
 
 }  // namespace onnx_fuse

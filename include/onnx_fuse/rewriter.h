@@ -53,8 +53,9 @@ class Rewriter {
   // Removes the node if no output is used, and then the nodes that only it needed.
   static void RemoveIfUnused(Node& node);
   static void DropUnusedInitializers(Graph& graph);  // Frees their memory. They are not saved either way.
-  // Replaces a node with one of its subgraphs that has no inputs, such as a branch of an If.
-  static void Inline(Node& node, Graph& subgraph);
+  // Replaces a node with one of its subgraphs, such as a branch of an If. `arguments` take the place of the
+  // subgraph's inputs, and its last outputs that of the node's.
+  static void Inline(Node& node, Graph& subgraph, const std::vector<Value*>& arguments = {});
 
  private:
   std::vector<Node*> sources_;

@@ -1,3 +1,4 @@
 onnx_fuse_module(simplify
-  SOURCES dead_code.cc lift_constants.cc
+  SOURCES control_flow.cc dead_code.cc duplicates.cc evaluate.cc fold_constants.cc functions.cc gemms.cc
+    layouts.cc lift_constants.cc match.cc no_ops.cc pads.cc sequences.cc shapes.cc weights.cc
   DEPS onnx_fuse_pass_manager onnx_fuse_runner)

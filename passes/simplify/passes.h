@@ -6,8 +6,19 @@
 
 namespace onnx_fuse {
 
+Pass InlineFunctions();
 Pass LiftConstants();
 Pass RemoveDeadCode();
+Pass MergeDuplicates();
+Pass FoldConstants();
+Pass InlineControlFlow();
+Pass ForwardSequences();
+Pass SimplifyShapes();
+Pass RemoveNoOps();
+Pass MergeLayouts();
+Pass FoldPads();
+Pass FormGemms();
+Pass FoldIntoWeights();
 
 }  // namespace onnx_fuse
 

@@ -79,7 +79,7 @@ std::vector<std::string> Node::origins() const {
       if (seen.insert(node).second) nodes.push_back(node);
     }
   }
-  std::ranges::sort(nodes, {}, &Node::loaded_index_);
+  std::ranges::stable_sort(nodes, {}, &Node::loaded_index_);
   std::vector<std::string> names;
   for (const Node* node : nodes) {
     if (node->loaded_index_ >= 0) names.push_back(node->name_);

@@ -54,11 +54,12 @@ std::shared_ptr<const onnx::GraphProto> GraphExtras(const onnx::GraphProto& prot
 
 class Importer {
  public:
-  Importer(Model& model, const TensorTable& table) : model_(model), table_(table) {}
+  Importer(Model& model, const TensorTable& table, const Node* call = nullptr)
+      : model_(model), table_(table), call_(call) {}
 
-  absl::Status Run(const onnx::GraphProto& proto) {
-    ReserveNames(proto);
-    return ReadGraph(proto, model_.graph());
+  absl::Status Run(const onnx::GraphProto& proto, Graph& graph) {
+    if (call_ == nullptr) ReserveNames(proto);
+    return ReadGraph(proto, graph);
   }
 
  private:
@@ -77,10 +78,23 @@ class Importer {
     }
   }
 
+  std::string ValueName(const std::string& name) const {
+    return call_ ? Editor::FreshValueName(model_, absl::StrCat(call_->name(), "/", name))
+                 : Editor::ClaimValueName(model_, name);
+  }
+
+  std::string NodeName(const onnx::NodeProto& proto) const {
+    if (call_ != nullptr)
+      return Editor::FreshNodeName(model_, absl::StrCat(call_->name(), "/", proto.op_type()));
+    return proto.name().empty()
+               ? Editor::FreshNodeName(model_, absl::StrCat(proto.op_type(), "_", loaded_count_))
+               : Editor::ClaimNodeName(model_, proto.name());
+  }
+
   absl::StatusOr<Value*> Define(Graph& graph, const std::string& name) {
     Value*& value = scopes_.back()[name];
     if (value != nullptr) return Invalid("the value '", name, "' is defined twice");
-    return value = &Editor::NewValue(graph, Editor::ClaimValueName(model_, name));
+    return value = &Editor::NewValue(graph, ValueName(name));
   }
 
   Value* Lookup(std::string_view name) const {
@@ -91,8 +105,9 @@ class Importer {
   }
 
   absl::Status ReadGraph(const onnx::GraphProto& proto, Graph& graph) {
-    if (scopes_.size() > kMaxGraphDepth)
-      return Invalid("subgraphs are nested more than ", kMaxGraphDepth, " deep");
+    int depth = 0;
+    for (const Graph* outer = &graph; outer->parent() != nullptr; outer = &outer->parent()->graph()) ++depth;
+    if (depth > kMaxGraphDepth) return Invalid("subgraphs are nested more than ", kMaxGraphDepth, " deep");
     scopes_.emplace_back().reserve(proto.node_size());
     Editor::Extras(graph) = GraphExtras(proto);
     ABSL_RETURN_IF_ERROR(ReadInputsAndInitializers(proto, graph));
@@ -119,7 +134,7 @@ class Importer {
     const auto initializer = [&](const std::string& name) -> Value& {
       Value*& value = scopes_.back()[name];
       if (value == nullptr) {
-        value = &Editor::NewValue(graph, Editor::ClaimValueName(model_, name));
+        value = &Editor::NewValue(graph, ValueName(name));
         Editor::AddInitializer(*value);
       }
       return *value;
@@ -150,19 +165,19 @@ class Importer {
   }
 
   absl::StatusOr<Node*> DeclareNode(const onnx::NodeProto& proto, Graph& graph) {
-    std::string name = proto.name().empty()
-                           ? Editor::FreshNodeName(model_, absl::StrCat(proto.op_type(), "_", loaded_count_))
-                           : Editor::ClaimNodeName(model_, proto.name());
+    std::string name = NodeName(proto);
     if (proto.op_type().empty()) return Invalid("node '", name, "' has no operator");
     Node& node = Editor::NewNode(graph, std::move(name), proto.op_type(),
                                  proto.domain() == "ai.onnx" ? "" : proto.domain(), loaded_count_);
-    Editor::LoadedIndex(node) = loaded_count_++;
+    if (call_ != nullptr) Editor::Absorbed(node) = {call_};
+    Editor::LoadedIndex(node) = call_ ? -1 : loaded_count_;
+    ++loaded_count_;
     Editor::Extras(node) = NodeExtras(proto);
     for (const std::string& output : proto.output()) {
       Value* value = nullptr;
       if (!output.empty()) {
         ABSL_ASSIGN_OR_RETURN(value, Define(graph, output));
-        Editor::Origins(*value) = {{node.name(), output}};
+        if (call_ == nullptr) Editor::Origins(*value) = {{node.name(), output}};
       }
       Editor::AppendOutput(node, value);
     }
@@ -249,9 +264,18 @@ class Importer {
 
   Model& model_;
   const TensorTable& table_;
+  const Node* call_;
   std::vector<Scope> scopes_;
   int loaded_count_ = 0;
 };
+
+onnx::GraphProto BodyOf(const onnx::FunctionProto& function) {
+  onnx::GraphProto graph;
+  *graph.mutable_node() = function.node();
+  for (const std::string& name : function.input()) graph.add_input()->set_name(name);
+  for (const std::string& name : function.output()) graph.add_output()->set_name(name);
+  return graph;
+}
 
 void CopyHeader(const onnx::ModelProto& from, onnx::ModelProto& to) {
   to.set_ir_version(from.ir_version());
@@ -273,16 +297,22 @@ absl::StatusOr<std::unique_ptr<Model>> Import(const onnx::ModelProto& proto, con
   auto model = std::make_unique<Model>();
   CopyHeader(proto, Editor::Header(*model));
   ForEachTensor(Editor::Header(*model), [&](onnx::TensorProto& tensor) { table.Embed(tensor); });
-  ABSL_RETURN_IF_ERROR(Importer(*model, table).Run(proto.graph()));
+  ABSL_RETURN_IF_ERROR(Importer(*model, table).Run(proto.graph(), model->graph()));
   InferGraph(model->graph());
   return model;
 }
 
+absl::StatusOr<Graph*> ImportCall(const onnx::FunctionProto& function, const TensorTable& table, Node& call) {
+  onnx::GraphProto proto = BodyOf(function);
+  proto.mutable_output()->DeleteSubrange(std::ssize(call.outputs()),
+                                         proto.output_size() - std::ssize(call.outputs()));
+  Graph& graph = Editor::NewSubgraph(call);
+  ABSL_RETURN_IF_ERROR(Importer(call.graph().model(), table, &call).Run(proto, graph));
+  return &graph;
+}
+
 absl::StatusOr<std::unique_ptr<Model>> ImportBody(const onnx::FunctionProto& function) {
-  onnx::GraphProto graph;
-  *graph.mutable_node() = function.node();
-  for (const std::string& name : function.input()) graph.add_input()->set_name(name);
-  for (const std::string& name : function.output()) graph.add_output()->set_name(name);
+  const onnx::GraphProto graph = BodyOf(function);
   for (const onnx::NodeProto& node : graph.node()) {
     if (std::ranges::any_of(node.attribute(), &onnx::AttributeProto::has_ref_attr_name)) {
       return Invalid("the body of '", function.name(), "' depends on its attributes");
@@ -292,7 +322,7 @@ absl::StatusOr<std::unique_ptr<Model>> ImportBody(const onnx::FunctionProto& fun
   Editor::Header(*model).set_ir_version(onnx::IR_VERSION);
   *Editor::Header(*model).mutable_opset_import() = function.opset_import();
   const TensorTable table;
-  ABSL_RETURN_IF_ERROR(Importer(*model, table).Run(graph));
+  ABSL_RETURN_IF_ERROR(Importer(*model, table).Run(graph, model->graph()));
   return model;
 }
 

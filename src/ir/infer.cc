@@ -148,8 +148,8 @@ Types OutputTypes(const Node& node) {
   const Rule rule = FindRule(node);
   const bool ranked =
       std::ranges::all_of(node.inputs(), [](const Value* input) { return !input || input->shape(); });
-  // Before opset 7, broadcasting and many operands worked differently.
-  if (rule != nullptr && ranked && node.input(0) != nullptr && node.graph().model().opset() >= 7) {
+
+  if (rule != nullptr && ranked && node.input(0) != nullptr && node.graph().model().opset() >= kOldestOpset) {
     Types types = rule(node);
     if (types.size() >= node.outputs().size()) return types;
     Types rest = InferWithOnnx(node);
@@ -208,7 +208,7 @@ void InferNode(Node& node) {
     if (output == nullptr) continue;
     Type& type = types[output->index()];
     Sanitize(type);
-    if (node.domain().empty() && node.outputs().size() == 1 && node.graph().model().opset() >= 7)
+    if (node.domain().empty() && node.outputs().size() == 1 && node.graph().model().opset() >= kOldestOpset)
       SetContents(node, type);
     UseDeclaration(*output, type);
     Editor::MutableType(*output) = std::move(type);

@@ -5,10 +5,16 @@
 
 namespace onnx_fuse {
 
+// Older opsets broadcast differently and spell many operands otherwise. No pass runs on them.
+inline constexpr int kOldestOpset = 7;
+
 // Sets the types of a node's outputs, and of all values in its subgraphs, from those of its inputs.
 // It never fails: what cannot be inferred is unknown.
 void InferNode(Node& node);
 void InferGraph(const Graph& graph);
+
+// The opset in which the operator last changed, or 0 if ONNX does not define it.
+int SinceVersion(const Node& node);
 
 // False for an operator of another domain that has no rule here.
 bool IsUnderstood(const Node& node);

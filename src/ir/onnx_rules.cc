@@ -1,10 +1,11 @@
 // Runs ONNX's own inference on one node.
-#include <deque>
+#include <algorithm>
 #include <exception>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "onnx/defs/schema.h"
+#include "src/ir/infer.h"
 #include "src/ir/proto.h"
 #include "src/ir/rules.h"
 #include "src/ir/type.h"
@@ -81,11 +82,20 @@ class Context : public onnx::InferenceContext {
   const Node& node_;
 };
 
+const onnx::OpSchema* SchemaOf(const Node& node) {
+  return onnx::OpSchemaRegistry::Schema(node.op_type(), node.graph().model().opset(node.domain()),
+                                        node.domain());
+}
+
 }  // namespace
 
+int SinceVersion(const Node& node) {
+  const onnx::OpSchema* schema = SchemaOf(node);
+  return schema ? schema->since_version() : 0;
+}
+
 Types InferWithOnnx(const Node& node) {
-  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(
-      node.op_type(), node.graph().model().opset(node.domain()), node.domain());
+  const onnx::OpSchema* schema = SchemaOf(node);
   if (schema == nullptr || !schema->has_type_and_shape_inference_function()) return {};
   for (const Value* input : node.inputs()) {
     if (input && input->element_type() == ElementType::kUnknown && !input->type().container) return {};

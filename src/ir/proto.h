@@ -45,6 +45,9 @@ absl::StatusOr<std::unique_ptr<Model>> Import(const onnx::ModelProto& proto, con
 // The same for a function's body, with its inputs left untyped.
 absl::StatusOr<std::unique_ptr<Model>> ImportBody(const onnx::FunctionProto& function);
 
+// The same as a subgraph of `call`, ready to be inlined: its nodes stand for the call, and have new names.
+absl::StatusOr<Graph*> ImportCall(const onnx::FunctionProto& function, const TensorTable& table, Node& call);
+
 onnx::ModelProto Export(const Model& model, TensorTable& table);
 // One node, without provenance. `table` takes its large tensors.
 onnx::NodeProto ExportNode(const Node& node, TensorTable& table);

@@ -1,6 +1,7 @@
 #include "onnx_fuse/rewriter.h"
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -164,14 +165,25 @@ void Rewriter::SetType(Value& value, Type type) { Editor::MutableType(value) = s
 
 void Rewriter::RemoveIfUnused(Node& node) { Sweep(&node, nullptr); }
 
-void Rewriter::Inline(Node& node, Graph& subgraph) {
-  const std::vector<Value*> results = subgraph.outputs();
+void Rewriter::Inline(Node& node, Graph& subgraph, const std::vector<Value*>& arguments) {
+  std::vector<Value*> results = subgraph.outputs();
   Editor::MoveContents(subgraph, node.graph(), node.position());
   Editor::SetOutputs(subgraph, {});
-  for (Value* output : node.outputs()) {
-    if (output != nullptr) Replace(output, results.at(output->index()));
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    Value* input = subgraph.inputs()[i];
+    for (const Use& use : std::vector(input->uses())) Editor::SetInput(*use.node, use.index, arguments[i]);
+    std::ranges::replace(results, input, arguments[i]);
   }
-  for (const Value* result : results) Sweep(result->producer(), nullptr);
+  std::vector<Node*> producers = {&node};
+  for (size_t i = 0; i < results.size(); ++i) {
+    // An index that wraps around is past the end, and gives null.
+    Value* output = node.output(i + node.outputs().size() - results.size());
+    if (results[i] == nullptr)
+      throw std::invalid_argument("node '" + node.name() + "' returns an omitted input");
+    if (output != nullptr) Replace(output, results[i]);
+    producers.push_back(results[i]->producer());
+  }
+  for (Node* producer : producers) Sweep(producer, nullptr);
 }
 
 }  // namespace onnx_fuse

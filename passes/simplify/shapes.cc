@@ -1,0 +1,176 @@
+// Shape(x) → Gather → Concat → Reshape   becomes   Reshape(constant)
+// Shape(intermediate) → Gather           becomes   Shape(input) → Gather
+#include <algorithm>
+#include <numeric>
+
+#include "absl/container/flat_hash_set.h"
+#include "onnx_fuse/rewriter.h"
+#include "passes/simplify/match.h"
+#include "passes/simplify/passes.h"
+#include "passes/simplify/scoped_table.h"
+
+namespace onnx_fuse {
+namespace {
+
+// The earliest value that has a size.
+struct Source {
+  Value* value = nullptr;
+  int64_t order = -1;
+};
+
+// Consecutive elements that come from one value's shape, or are constant if `source` is null.
+struct Piece {
+  Value* source = nullptr;
+  std::vector<Dim> sizes;
+};
+
+bool Has(const Value& value, const Dim& size) { return std::ranges::count(*value.shape(), size) > 0; }
+
+// The value whose sizes `value` reads directly.
+const Value* ReadFrom(const Value& value) {
+  const Node* pick = MadeBy(&value, {"Gather", "Slice"});
+  const Node* shape = MadeBy(pick ? pick->input(0) : &value, {"Shape"});
+  return shape ? shape->input(0) : nullptr;
+}
+
+Value* Build(Rewriter& rewriter, const Piece& piece, bool scalar) {
+  if (piece.source == nullptr) return rewriter.Ints(*StaticDims(piece.sizes));
+  const Shape& shape = *piece.source->shape();
+  Value* all = rewriter.Op("Shape", {piece.source});
+  if (!scalar && piece.sizes == shape) return all;
+  std::vector<int64_t> axes;
+  axes.reserve(piece.sizes.size());
+  for (const Dim& size : piece.sizes) axes.push_back(std::ranges::find(shape, size) - shape.begin());
+  return rewriter.Op("Gather",
+                     {all, rewriter.Constant(scalar ? Tensor::Ints(axes).Reshaped({}) : Tensor::Ints(axes))});
+}
+
+void MakeReshapeConstant(Node& node) {
+  if (!node.output()->shape()) return;
+  const auto target = ConstantReshape(node.input(0)->shape(), *node.output()->shape(), NonzeroSizes(node));
+  if (!target) return;
+  Rewriter::SetInput(node, 1, Rewriter(node).Ints(*target));
+  if (node.Int("allowzero", 0) != 0) Rewriter::SetAttribute(node, {"allowzero", 0});
+}
+
+// A size that the input has already may as well be 1.
+void MakeExpandConstant(Node& node) {
+  std::optional<std::vector<Dim>> sizes = node.input(1)->type().contents;
+  if (!sizes || !node.input(0)->shape()) return;
+  const Shape& input = *node.input(0)->shape();
+  for (size_t i = 1; i <= std::min(sizes->size(), input.size()); ++i) {
+    Dim& size = (*sizes)[sizes->size() - i];
+    if (size == input[input.size() - i]) size = 1;
+  }
+  if (const auto target = StaticDims(*sizes)) Rewriter::SetInput(node, 1, Rewriter(node).Ints(*target));
+}
+
+class ShapeSimplifier {
+ public:
+  ShapeSimplifier(const Model& model, Target target) : target_(target) {
+    for (Value* input : model.graph().inputs()) Offer(input);
+  }
+
+  void Visit(Node& node) {
+    if (node.graph().parent() != nullptr && entered_.insert(&node.graph()).second) {
+      for (Value* input : node.graph().inputs()) Offer(input);
+    }
+    for (Value* output : node.outputs()) Offer(output);
+    if (!HasOperands(node)) return;
+    if (node.input(1) != nullptr && node.input(1)->constant() == nullptr) {
+      if (node.Is("Reshape")) MakeReshapeConstant(node);
+      if (node.Is("Expand")) MakeExpandConstant(node);
+    }
+    if (!OnlyMovesSizes(node)) return;
+    sizes_.insert(node.output());
+    if (node.output()->element_type() == ElementType::kInt64 && node.output()->rank() <= 1) Rebuild(node);
+  }
+
+ private:
+  const Source* SourceOf(const Graph& graph, const Dim& size) const {
+    const Source* source = sources_.Find(graph, size);
+    const Node* producer = source ? source->value->producer() : nullptr;
+    return producer && producer->removed() ? nullptr : source;
+  }
+
+  void Offer(Value* value) {
+    if (value == nullptr || !value->shape()) return;
+    for (const Dim& size : *value->shape()) {
+      if (!size.is_constant() && !SourceOf(value->graph(), size))
+        sources_.Set(value->graph(), size, {value, ++count_});
+    }
+  }
+
+  // Whether the node's output holds only constants, and sizes that a Shape node read.
+  bool OnlyMovesSizes(const Node& node) const {
+    if (!node.output()->type().contents) return false;
+    return node.Is("Shape") ||
+           (IsAnyOf(node,
+                    {"Gather", "Slice", "Squeeze", "Unsqueeze", "Reshape", "Concat", "Cast", "Where"}) &&
+            std::ranges::all_of(node.inputs(),
+                                [&](const Value* v) { return !v || v->constant() || sizes_.contains(v); }));
+  }
+
+  // Empty if a size has no source.
+  std::vector<Piece> Plan(const Graph& graph, const std::vector<Dim>& sizes) const {
+    std::vector<Piece> pieces;
+    Source latest;
+    for (const Dim& size : sizes) {
+      const Source* source = size.is_constant() ? nullptr : SourceOf(graph, size);
+      if (source == nullptr && !size.is_constant()) return {};
+      if (source != nullptr && source->order > latest.order) latest = *source;
+      Value* value = source ? source->value : nullptr;
+      if (pieces.empty() || pieces.back().source != value) pieces.emplace_back().source = value;
+      pieces.back().sizes.push_back(size);
+    }
+    if (latest.value == nullptr) return {};
+    if (std::ranges::all_of(sizes, [&](const Dim& size) { return Has(*latest.value, size); })) {
+      pieces.assign(1, {latest.value, sizes});
+    }
+    return pieces;
+  }
+
+  bool Improves(const Node& node, const std::vector<Piece>& pieces) const {
+    const Value* read = ReadFrom(*node.output());
+    if (pieces.size() == 1 && read == pieces[0].source) return false;
+    // More nodes pay only where they let a fused region keep the intermediate out of memory.
+    if (node.Is("Shape")) {
+      const bool one_node = pieces.size() == 1 && pieces[0].sizes == pieces[0].source->shape();
+      return one_node || (target_ == Target::kFused && read->producer() != nullptr);
+    }
+    if (node.Is("Concat")) return pieces.size() < node.inputs().size();
+    return pieces.size() == 1 || IsAnyOf(node, {"Cast", "Where"});
+  }
+
+  void Rebuild(Node& node) {
+    const std::vector<Piece> pieces = Plan(node.graph(), *node.output()->type().contents);
+    if (pieces.empty() || !Improves(node, pieces)) return;
+    Rewriter rewriter(node);
+    std::vector<Value*> parts;
+    parts.reserve(pieces.size());
+    for (const Piece& piece : pieces) parts.push_back(Build(rewriter, piece, node.output()->rank() == 0));
+    Value* rebuilt = parts[0];
+    if (parts.size() > 1) rebuilt = rewriter.Op("Concat", parts, {{"axis", 0}});
+    sizes_.insert(rebuilt);
+    Rewriter::Replace(node.output(), rebuilt);
+  }
+
+  Target target_;
+  ScopedTable<Dim, Source> sources_;
+  absl::flat_hash_set<const Value*> sizes_;
+  absl::flat_hash_set<const Graph*> entered_;
+  int64_t count_ = 0;
+};
+
+}  // namespace
+
+Pass SimplifyShapes() {
+  return {"shapes", "Make computed shapes constant, or read them from the earliest value that has them",
+          [](Model& model, PassContext& context) {
+            ShapeSimplifier simplifier(model, context.options.target);
+            model.ForEachNode([&](Node& node) { simplifier.Visit(node); });
+            return absl::OkStatus();
+          }};
+}
+
+}  // namespace onnx_fuse
