@@ -7,6 +7,7 @@
 #include "src/check/divergence.h"
 #include "src/check/edits.h"
 #include "src/check/execution.h"
+#include "src/document/document.h"
 #include "src/inputs/cases.h"
 #include "src/inputs/npz.h"
 
@@ -18,7 +19,7 @@ using inputs::Feed;
 
 // A candidate may be this many times as far from the original as the original moves under rounding.
 constexpr double kNoiseFactor = 3;
-// An original that moves by more than this relative RMS says little about any candidate.
+// An original that moves by more than this relative RMS says nothing about any candidate.
 constexpr double kMaxNoise = 0.25;
 
 struct Mode {
@@ -113,6 +114,7 @@ class Judge {
     CheckResult::Output row;
     int64_t elements = 0;
     int64_t nans = 0;
+    size_t unstable_cases = 0;
   };
 
   Edit Pinning(const ModelTraits& traits) const {
@@ -157,6 +159,14 @@ class Judge {
   void Score(size_t index, const std::vector<Tensor>& actual, Tally& tally) {
     CheckResult::Output& row = tally.row;
     const Comparison found = Compare(baseline_.outputs[index].at(row.name), actual, ToleranceOf(row.name));
+    const std::optional<Comparison> noise =
+        found.fault.empty() ? std::nullopt
+                            : Noise(index, row.name, std::max(found.grade, TraitsOf(row.name).grade));
+    row.precision = Info(std::max(found.grade, TraitsOf(row.name).grade)).name;
+    if (noise && (!noise->measurable || noise->relative_rms > kMaxNoise)) {
+      ++tally.unstable_cases;
+      return;
+    }
     tally.elements += found.elements;
     tally.nans += found.nans;
     row.max_absolute_error = std::max(row.max_absolute_error, found.max_absolute);
@@ -164,21 +174,17 @@ class Judge {
     row.cosine_similarity = std::min(row.cosine_similarity, found.cosine);
     row.atol = std::max(row.atol, found.atol);
     row.rtol = std::max(row.rtol, found.rtol);
-    row.precision = Info(std::max(found.grade, TraitsOf(row.name).grade)).name;
     if (found.fault.empty() || row.status == "mismatch") return;
 
-    const std::optional<Comparison> noise =
-        found.measurable ? Noise(index, row.name, found.grade) : std::nullopt;
-    if (!noise || found.max_relative > kNoiseFactor * noise->max_relative ||
-        found.relative_rms > kNoiseFactor * noise->relative_rms) {
+    if (noise && found.measurable && found.max_relative <= kNoiseFactor * noise->max_relative &&
+        found.relative_rms <= kNoiseFactor * noise->relative_rms) {
+      row.detail = fmt::format(
+          "case {} is past the tolerance, at a relative RMS error of {:.1e}, but rounding alone moves the "
+          "original by {:.1e}",
+          index + 1, found.relative_rms, noise->relative_rms);
+    } else {
       row.status = "mismatch";
       row.detail = fmt::format("case {}: {}", index + 1, found.fault);
-    } else if (row.status == "match") {
-      if (noise->relative_rms > kMaxNoise) row.status = "inconclusive";
-      row.detail = fmt::format(
-          "case {} is past the tolerance by {:.1e} relative RMS, but rounding alone moves the original by "
-          "{:.1e}",
-          index + 1, found.relative_rms, noise->relative_rms);
     }
   }
 
@@ -204,11 +210,19 @@ class Judge {
 
   static CheckResult::Output Conclude(Tally tally) {
     CheckResult::Output& row = tally.row;
-    if (row.status == "match" && tally.elements > 0 && tally.nans == tally.elements) {
-      row.status = "inconclusive";
-      row.detail = "the original gives only NaN; give inputs that suit it with --inputs";
-    } else if (row.status == "match" && tally.elements == 0) {
-      row.detail = "it is empty in every case, so only its shape was compared";
+    if (row.status == "match" && tally.unstable_cases > 0) {
+      row.detail +=
+          fmt::format("{}{} left out, in which rounding alone upsets the original",
+                      row.detail.empty() ? "" : "; ", document::Plural(tally.unstable_cases, "case"));
+    }
+    if (row.status == "match" && tally.nans == tally.elements) {
+      if (tally.elements == 0 && tally.unstable_cases == 0) {
+        row.detail = "it is empty in every case, so only its shape was compared";
+      } else {
+        row.status = "inconclusive";
+        row.detail = fmt::format("{}; give inputs that suit it with --inputs, or a tolerance",
+                                 tally.elements > 0 ? "the original gives only NaN" : row.detail);
+      }
     }
     row.passed = row.status == "match";
     return row;

@@ -27,6 +27,19 @@ absl::StatusOr<runner::Session> OpenThroughFiles(const ModelFile& file,
   return runner::Session::FromFile(folder / "model.onnx", options);
 }
 
+// ONNX Runtime's optimizer writes two operators of its own without their domain.
+void MoveRuntimeOps(onnx::GraphProto& graph, int opset) {
+  constexpr int kFirstWithLayerNormalization = 17;
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    const bool is_private = node.op_type() == "SimplifiedLayerNormalization" ||
+                            (node.op_type() == "LayerNormalization" && opset < kFirstWithLayerNormalization);
+    if (is_private && node.domain().empty()) node.set_domain(kMicrosoftDomain);
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) MoveRuntimeOps(*attribute.mutable_g(), opset);
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Subject> Subject::Load(const fs::path& path) {
@@ -49,7 +62,9 @@ bool Subject::has_fused_nodes() const {
 
 absl::Status Subject::Validate() const {
   try {
-    onnx::checker::check_model(file_.proto);
+    onnx::ModelProto proto = file_.proto;
+    if (model_->opset(kMicrosoftDomain) > 0) MoveRuntimeOps(*proto.mutable_graph(), model_->opset());
+    onnx::checker::check_model(proto);
     return absl::OkStatus();
   } catch (const std::exception& error) {
     return absl::InvalidArgumentError(

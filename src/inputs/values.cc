@@ -13,6 +13,8 @@ namespace onnx_fuse::inputs {
 namespace {
 
 constexpr double kMaxElements = 1 << 30;
+// Small values show a wrong epsilon, and large ones a wrong bound.
+constexpr double kDeviations[] = {1, 0.1, 4};
 
 double LowestFloat(ElementType type) {
   if (type == ElementType::kFloat16) return -65504;
@@ -97,7 +99,8 @@ class Generator {
 
   double Data(ElementType type, bool is_single) {
     if (IsFloat(type))
-      return style_.tame ? Real(0.1, 0.9) : normal_(random_) * (style_.round % 3 == 2 ? 4 : 1);
+      return style_.tame ? Real(0.1, 0.9)
+                         : normal_(random_) * kDeviations[style_.round % std::size(kDeviations)];
     if (type == ElementType::kBool) return is_single ? !style_.tame && style_.round % 2 == 0 : Integer(0, 1);
     if (style_.tame) return 1;
     // Never 0, since an integer division by it stops the process.

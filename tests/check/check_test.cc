@@ -147,6 +147,12 @@ TEST_F(CheckTest, NeverPassesWithoutAComparison) {
   EXPECT_TRUE(Check(picky, picky, options_).value().passed());
 }
 
+TEST_F(CheckTest, DoesNotPassAnOutputThatIsAllRoundingNoise) {
+  constexpr std::string_view kText =
+      "g (float[99] x) => (float[99] y) <float k = {1e9}> { m = Mul(x, k) y = Sin(m) }";
+  EXPECT_EQ(CheckChange(kText, "Sin", "Cos").outputs[0].status, "inconclusive");
+}
+
 TEST_F(CheckTest, AddsPositiveInputsWhereSignedOnesGiveNaN) {
   const CheckResult result =
       CheckChange("g (float[8] x) => (float[1] y) { l = Log(x) y = ReduceSum(l) }", "Sum", "Mean");
