@@ -1,5 +1,7 @@
 # One folder per module, in dependency order.
 add_subdirectory(program)
+add_subdirectory(kernels)
+add_subdirectory(ops)
 add_subdirectory(ir)
 add_subdirectory(io)
 add_subdirectory(runner)

@@ -1,0 +1,194 @@
+// The steps that compute: elementwise ops and reductions.
+
+#if defined(ONNX_FUSE_SRC_KERNELS_COMPUTE_STEPS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNX_FUSE_SRC_KERNELS_COMPUTE_STEPS_INL_H_
+#undef ONNX_FUSE_SRC_KERNELS_COMPUTE_STEPS_INL_H_
+#else
+#define ONNX_FUSE_SRC_KERNELS_COMPUTE_STEPS_INL_H_
+#endif
+
+#include "src/kernels/math-inl.h"
+#include "src/kernels/strip-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnx_fuse::kernels::HWY_NAMESPACE {
+
+using program::Op;
+
+template <auto kFunction, int kOperands, Layout kLayout = Layout::kVectors, bool kReversed = false>
+HWY_INLINE void Apply(const Site& site, Strip& strip) {
+  if constexpr (kOperands == 1) {
+    ONNX_FUSE_EACH_VECTOR(j) strip[j] = kFunction(strip[j]);
+  } else if constexpr (kOperands == 2) {
+    const Operand<kLayout> other(site, site.step->first);
+    ONNX_FUSE_EACH_VECTOR(j)
+    strip[j] = kReversed ? kFunction(other[j], strip[j]) : kFunction(strip[j], other[j]);
+  } else {
+    const Operand<kLayout> first(site, site.step->first);
+    const Operand<kLayout> second(site, site.step->second);
+    ONNX_FUSE_EACH_VECTOR(j) strip[j] = kFunction(strip[j], first[j], second[j]);
+  }
+}
+
+// Angles too large for the vector function go to libm, lane by lane, so that a lane's result never depends
+// on its neighbours.
+template <V (*kFunction)(V), float (*kExact)(float)>
+HWY_NOINLINE void ApplyToLargeAngles(float* angles) {
+  for (float* vector = angles; vector < angles + kStripVectors * kLanes; vector += kLanes) {
+    HWY_ALIGN float results[kLanes];
+    hn::Store(kFunction(hn::Load(D(), vector)), D(), results);
+    for (int i = 0; i < kLanes; ++i) {
+      vector[i] = std::abs(vector[i]) > math::kLargestAngle ? kExact(vector[i]) : results[i];
+    }
+  }
+}
+
+template <V (*kFunction)(V), float (*kExact)(float)>
+HWY_INLINE void ApplyToAngles(const Site& site, Strip& strip) {
+  V largest = Splat(0);
+  ONNX_FUSE_EACH_VECTOR(j) largest = AtLeast(largest, hn::Abs(strip[j]));
+  if (HWY_LIKELY(hn::AllFalse(D(), largest > Splat(math::kLargestAngle))))
+    return Apply<kFunction, 1>(site, strip);
+  HWY_ALIGN float angles[kStripVectors * kLanes];
+  ONNX_FUSE_EACH_VECTOR(j) hn::Store(strip[j], D(), angles + j * kLanes);
+  ApplyToLargeAngles<kFunction, kExact>(angles);
+  ONNX_FUSE_EACH_VECTOR(j) strip[j] = hn::Load(D(), angles + j * kLanes);
+}
+
+template <Op kOp, auto kFunction, bool kReversed>
+Handler ApplyHandlerInOrder(Layout layout) {
+  switch (layout) {
+    case Layout::kDense:
+      return HandlerOf<Apply<kFunction, 2, Layout::kDense, kReversed>>();
+    case Layout::kOneScalar:
+      return HandlerOf<Apply<kFunction, 2, Layout::kOneScalar, kReversed>>();
+    case Layout::kScalars:
+      return HandlerOf<Apply<kFunction, 2, Layout::kScalars, kReversed>>();
+    default:
+      return HandlerOf<Apply<kFunction, 2, Layout::kVectors, kReversed>>();
+  }
+}
+
+template <Op kOp, auto kFunction>
+Handler ApplyHandlerFor(const StepKind& kind) {
+  if constexpr (kOp == Op::kSub || kOp == Op::kDiv) {
+    if (kind.action == Action::kApplyReversed) return ApplyHandlerInOrder<kOp, kFunction, true>(kind.layout);
+  }
+  if constexpr (IsArithmetic(kOp)) {
+    return ApplyHandlerInOrder<kOp, kFunction, false>(kind.layout);
+  } else if constexpr (kOp == Op::kSin || kOp == Op::kCos || kOp == Op::kTan) {
+    return HandlerOf<ApplyToAngles<kFunction, (kOp == Op::kSin ? sinf : kOp == Op::kCos ? cosf : tanf)>>();
+  } else {
+    return HandlerOf<Apply<kFunction, program::Info(kOp).operands>>();
+  }
+}
+
+inline Handler ApplyHandler(const StepKind& kind) {
+  switch (kind.op) {
+#define ONNX_FUSE_CASE(id, ...) \
+  case Op::k##id:               \
+    return ApplyHandlerFor<Op::k##id, math::id>(kind);
+    ONNX_FUSE_ELEMENTWISE_OPS(ONNX_FUSE_CASE)
+#undef ONNX_FUSE_CASE
+    default:
+      return nullptr;
+  }
+}
+
+template <Op kOp>
+struct Reduction {
+  HWY_INLINE static V Combine(V a, V b) {
+    return kOp == Op::kSum ? a + b : kOp == Op::kReduceMax ? math::Max(a, b) : math::Min(a, b);
+  }
+
+  // Vector j, with the identity in the lanes that do not exist.
+  template <bool kRagged>
+  HWY_INLINE static V Present(const Site& site, const Strip& strip, int j) {
+    return kRagged ? hn::IfThenElse(hn::FirstN(D(), site.lanes[j]), strip[j], Splat(Identity(kOp)))
+                   : strip[j];
+  }
+
+  // A tree, which is both quicker and more accurate than a chain.
+  template <bool kRagged>
+  HWY_INLINE static void CombineAllInto(const Site& site, const Strip& strip, float* total) {
+    Strip s;
+    ONNX_FUSE_EACH_VECTOR(j) s[j] = Present<kRagged>(site, strip, j);
+    const V all = Combine(Combine(Combine(s[0], s[1]), Combine(s[2], s[3])),
+                          Combine(Combine(s[4], s[5]), Combine(s[6], s[7])));
+    hn::StoreU(Combine(hn::LoadU(D(), total), all), D(), total);
+  }
+
+  HWY_INLINE static void All(const Site& site, Strip& strip) {
+    CombineAllInto<false>(site, strip, Floats(site.Address(site.step->first)));
+  }
+
+  template <bool kRagged>
+  HWY_INLINE static void Row(const Site& site, Strip& strip) {
+    CombineAllInto<kRagged>(site, strip,
+                            Floats(site.Address(site.step->first)) + site.row % kStripVectors * kLanes);
+  }
+
+  // Into whole vectors: the rows' partial results, or a strip with no missing lanes.
+  template <bool kRagged>
+  HWY_INLINE static void Each(const Site& site, Strip& strip) {
+    const Operand<Layout::kVectors> totals(site, site.step->first);
+    ONNX_FUSE_EACH_VECTOR(j)
+    hn::StoreU(Combine(totals[j], Present<kRagged>(site, strip, j)), D(), totals.Address(j));
+  }
+
+  HWY_INLINE static void EachAtEdge(const Site& site, Strip& strip) {
+    const Operand<Layout::kVectors> totals(site, site.step->first);
+    ONNX_FUSE_EACH_VECTOR(j) {
+      float* total = totals.Address(j);
+      hn::StoreN(Combine(hn::LoadN(D(), total, site.lanes[j]), strip[j]), D(), total, site.lanes[j]);
+    }
+  }
+
+  HWY_INLINE static void BeginRows(const Site& site, Strip& /*strip*/) {
+    const Operand<Layout::kDense> partial(site, site.step->first);
+    ONNX_FUSE_EACH_VECTOR(j) hn::Store(Splat(Identity(kOp)), D(), partial.Address(j));
+  }
+
+  // lanes[0] holds the number of rows in the band.
+  HWY_INLINE static void EndRows(const Site& site, Strip& /*strip*/) {
+    const Operand<Layout::kDense> partial(site, site.step->first);
+    const Operand<Layout::kScalars> totals(site, site.step->second);
+    for (int j = 0; j < site.lanes[0]; ++j) {
+      float& total = *totals.Address(j);
+      if constexpr (kOp == Op::kSum) {
+        total += hn::ReduceSum(D(), partial[j]);
+      } else {
+        const V v = Combine(partial[j], totals[j]);
+        const float extreme = kOp == Op::kReduceMax ? hn::ReduceMax(D(), v) : hn::ReduceMin(D(), v);
+        total = hn::AllFalse(D(), hn::IsNaN(v)) ? extreme : kNaN;
+      }
+    }
+  }
+
+  static Handler HandlerFor(const StepKind& kind) {
+    switch (kind.action) {
+      case Action::kBeginRows:
+        return HandlerOf<BeginRows>();
+      case Action::kEndRows:
+        return HandlerOf<EndRows>();
+      case Action::kReduceAll:
+        return HandlerOf<All>();
+      case Action::kReduceRow:
+        return kind.ragged ? HandlerOf<Row<true>>() : HandlerOf<Row<false>>();
+      default:
+        if (!kind.ragged) return HandlerOf<Each<false>>();
+        return kind.layout == Layout::kDense ? HandlerOf<Each<true>>() : HandlerOf<EachAtEdge>();
+    }
+  }
+};
+
+inline Handler ReduceHandler(const StepKind& kind) {
+  if (kind.op == Op::kSum) return Reduction<Op::kSum>::HandlerFor(kind);
+  if (kind.op == Op::kReduceMax) return Reduction<Op::kReduceMax>::HandlerFor(kind);
+  return Reduction<Op::kReduceMin>::HandlerFor(kind);
+}
+
+}  // namespace onnx_fuse::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

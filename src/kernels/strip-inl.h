@@ -1,0 +1,86 @@
+// The interpreter's calling convention.
+
+#if defined(ONNX_FUSE_SRC_KERNELS_STRIP_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNX_FUSE_SRC_KERNELS_STRIP_INL_H_
+#undef ONNX_FUSE_SRC_KERNELS_STRIP_INL_H_
+#else
+#define ONNX_FUSE_SRC_KERNELS_STRIP_INL_H_
+#endif
+
+#include "src/kernels/step.h"
+#include "src/kernels/vector-inl.h"
+
+// Unrolled, so that the strip stays in registers.
+#define ONNX_FUSE_EACH_VECTOR(j) _Pragma("GCC unroll 8") for (int j = 0; j < kStripVectors; ++j)
+
+HWY_BEFORE_NAMESPACE();
+namespace onnx_fuse::kernels::HWY_NAMESPACE {
+
+using Strip = V[kStripVectors];
+inline constexpr int kVectorBytes = kLanes * sizeof(float);
+
+// The step being run, and the strip it is run on.
+struct Site {
+  const Step* step;
+  char* const* bases;
+  const int* lanes;  // Of a ragged strip: how many lanes of each vector exist.
+  int64_t row;
+  int64_t column;
+
+  HWY_INLINE char* Address(const Place& place) const {
+    return bases[place.base] + (place.offset + row * place.row_stride + column * place.column_stride);
+  }
+};
+
+// The x86-64 and AArch64 calling conventions both pass eight vectors in registers.
+using Raw = decltype(V::raw);
+using NativeHandler = void (*)(const Step*, char* const*, const int*, int64_t, int64_t, Raw, Raw, Raw, Raw,
+                               Raw, Raw, Raw, Raw);
+
+HWY_INLINE void Enter(const Site& site, const Strip& s) {
+  reinterpret_cast<NativeHandler>(site.step->handler)(site.step, site.bases, site.lanes, site.row,
+                                                      site.column, s[0].raw, s[1].raw, s[2].raw, s[3].raw,
+                                                      s[4].raw, s[5].raw, s[6].raw, s[7].raw);
+}
+
+// Runs one step. The optimizer turns the last call into a jump.
+template <void (*kBody)(const Site&, Strip&)>
+HWY_FLATTEN void Handle(const Step* step, char* const* bases, const int* lanes, int64_t row, int64_t column,
+                        Raw v0, Raw v1, Raw v2, Raw v3, Raw v4, Raw v5, Raw v6, Raw v7) {
+  Strip strip = {V{v0}, V{v1}, V{v2}, V{v3}, V{v4}, V{v5}, V{v6}, V{v7}};
+  kBody({step, bases, lanes, row, column}, strip);
+  Enter({step + 1, bases, lanes, row, column}, strip);
+}
+
+template <void (*kBody)(const Site&, Strip&)>
+Handler HandlerOf() {
+  return reinterpret_cast<Handler>(&Handle<kBody>);
+}
+
+HWY_INLINE float* Floats(char* bytes) { return reinterpret_cast<float*>(bytes); }
+
+// The vectors of a whole float32 strip.
+template <Layout kLayout>
+class Operand {
+ public:
+  HWY_INLINE Operand(const Site& site, const Place& place)
+      : start_(site.Address(place)),
+        stride_(kLayout == Layout::kDense ? kVectorBytes : place.vector_stride) {}
+
+  HWY_INLINE float* Address(int j) const { return Floats(start_ + j * stride_); }
+
+  HWY_INLINE V operator[](int j) const {
+    if constexpr (kLayout == Layout::kOneScalar) return Splat(*Address(0));
+    if constexpr (kLayout == Layout::kScalars) return Splat(*Address(j));
+    return hn::LoadU(D(), Address(j));
+  }
+
+ private:
+  char* start_;
+  int64_t stride_;
+};
+
+}  // namespace onnx_fuse::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

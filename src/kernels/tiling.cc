@@ -1,0 +1,155 @@
+#include "src/kernels/tiling.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "src/kernels/integer.h"
+
+namespace onnx_fuse::kernels {
+namespace {
+
+// Elements of the largest loop in a tile. Several loops hand a tile on through the L1 cache; a lone loop only
+// needs to outweigh its set-up.
+constexpr int64_t kSharedTile = 4096;
+constexpr int64_t kLoneTile = 16384;
+// Shorter runs of consecutive elements defeat the hardware's prefetching.
+constexpr int64_t kShortestRun = 256;
+constexpr int64_t kShortestCrossRun = 32;
+// Multiples of a strip's length and of its height.
+constexpr int64_t kStripElements = 128;
+constexpr int64_t kBandRows = 8;
+
+// A multiple of both a product's patch height and a band's.
+constexpr int64_t kProductRows = 24;
+constexpr int64_t kProductColumns = 64;
+constexpr int64_t kMostProductRows = 12 * kProductRows;
+// Elements of a tile that passes between products and loops through the L2 cache.
+constexpr int64_t kProductTile = 32 * 1024;
+constexpr int64_t kTasksPerCore = 6;
+
+// Iterations of the group's largest loop at one position, without a product's depth.
+int64_t ElementsPerPosition(const Loops& loops, const Group& group) {
+  int64_t positions = 1;
+  for (const SharedAxis& axis : group.axes) positions *= axis.extent;
+  int64_t largest = 1;
+  for (const int index : group.loops) largest = std::max(largest, loops.loops[index].Points());
+  return largest / positions;
+}
+
+// The smallest step that any access takes along the axis.
+int64_t ShortestStride(const Loops& loops, const Group& group, const SharedAxis& axis,
+                       int64_t at_least_elements) {
+  int64_t shortest = INT64_MAX;
+  for (size_t member = 0; member < group.loops.size(); ++member) {
+    for (const Access& access : loops.loops[group.loops[member]].accesses) {
+      const int64_t stride = std::abs(access.strides[axis.axis_in_loop[member]]);
+      if (stride > 0 && loops.buffers[access.buffer].elements >= at_least_elements)
+        shortest = std::min(shortest, stride);
+    }
+  }
+  return shortest;
+}
+
+// Equal tiles of at most about `wanted`, in multiples of `unit`.
+int64_t EvenTile(int64_t extent, int64_t wanted, int64_t unit) {
+  const int64_t tiles = DivideUp(extent, std::max(wanted / unit, int64_t{1}) * unit);
+  return std::min(extent, RoundUp(DivideUp(extent, tiles), unit));
+}
+
+// Gives the axes, innermost first, as much of the budget as each can take.
+void FillBudget(const Loops& loops, Group& group, int64_t budget) {
+  const int64_t per_position = ElementsPerPosition(loops, group);
+  int64_t all_elements = per_position;
+  for (const SharedAxis& axis : group.axes) all_elements *= axis.extent;
+  int64_t elements = per_position;
+  std::vector<int64_t> strides;
+  for (SharedAxis& axis : group.axes) {
+    strides.push_back(ShortestStride(loops, group, axis, all_elements / 4));
+    const int64_t run = &axis == &group.axes.back() ? kShortestRun : kShortestCrossRun;
+    axis.tile = strides.back() == 1 ? std::min(axis.extent, run) : 1;
+    elements *= axis.tile;
+  }
+  for (size_t i = group.axes.size(); i-- > 0;) {
+    SharedAxis& axis = group.axes[i];
+    elements /= axis.tile;
+    int64_t wanted = std::max(axis.tile, budget / elements);
+    // Whole rows keep memory access sequential, even if they overshoot.
+    if (axis.extent <= wanted * 3 / 2) wanted = axis.extent;
+    const int64_t unit = wanted >= kStripElements      ? kStripElements
+                         : wanted >= kBandRows / 2 + 1 ? kBandRows
+                                                       : 1;
+    axis.tile = wanted == axis.extent ? wanted : EvenTile(axis.extent, wanted, unit);
+    elements *= axis.tile;
+  }
+}
+
+void TileProduct(const Loops& loops, int cores, Group& group, size_t member) {
+  const Loop& product = loops.loops[group.loops[member]];
+  SharedAxis* rows = nullptr;
+  SharedAxis* columns = nullptr;
+  int64_t batches = 1;
+  for (SharedAxis& axis : group.axes) {
+    const int from_end = product.Rank() - axis.axis_in_loop[member];
+    if (from_end == 3) rows = &axis;
+    if (from_end == 2) columns = &axis;
+    if (from_end > 3) batches *= axis.extent;
+  }
+  const int64_t wanted_tiles = DivideUp(cores * kTasksPerCore, batches);
+  const int64_t row_count = rows != nullptr ? rows->extent : 1;
+  int64_t width = ElementsPerPosition(loops, group);
+  int64_t column_tiles = 1;
+  if (columns != nullptr) {
+    const int64_t height = std::min(row_count, kMostProductRows);
+    const int64_t for_cores = columns->extent * DivideUp(row_count, height) / (2 * wanted_tiles);
+    columns->tile = EvenTile(columns->extent, std::min(for_cores, kProductTile / height), kProductColumns);
+    // Attention's second product is narrow, and its scores must not be computed once for each column tile.
+    if (!product.packed) columns->tile = columns->extent;
+    column_tiles = DivideUp(columns->extent, columns->tile);
+    width *= columns->tile;
+  }
+  if (rows == nullptr) return;
+  const int64_t for_cache =
+      std::clamp(kProductTile / width, product.packed ? 4 * kProductRows : kProductRows, kMostProductRows);
+  const int64_t for_cores = DivideUp(row_count, DivideUp(wanted_tiles, column_tiles));
+  rows->tile = EvenTile(row_count, std::min(for_cache, RoundUp(for_cores, kProductRows)), kProductRows);
+}
+
+}  // namespace
+
+void ChooseTiles(const Loops& loops, int cores, Group& group) {
+  for (size_t member = group.loops.size(); member-- > 0;) {
+    if (loops.loops[group.loops[member]].kind != Loop::Kind::kMatMul) continue;
+    TileProduct(loops, cores, group, member);
+    // Panels are addressed only at multiples of their width.
+    for (SharedAxis& axis : group.axes) {
+      for (size_t other = 0; other < group.loops.size(); ++other) {
+        const Loop& loop = loops.loops[group.loops[other]];
+        if (!loop.packed || axis.axis_in_loop[other] != loop.Rank() - 2) continue;
+        axis.tile = std::min(axis.extent, RoundUp(axis.tile, kProductColumns));
+      }
+    }
+    return;
+  }
+  FillBudget(loops, group, group.loops.size() > 1 ? kSharedTile : kLoneTile);
+}
+
+bool TileReducedAxis(const Loops& loops, Group& group) {
+  constexpr int64_t kFewTiles = 8;
+  constexpr int64_t kMostTotals = 4096;
+  const Loop& loop = loops.loops[group.loops[0]];
+  if (group.loops.size() > 1 || loop.kind != Loop::Kind::kMap || loop.Points() < 4 * kLoneTile) return false;
+  int64_t tiles = 1;
+  for (const SharedAxis& axis : group.axes) tiles *= DivideUp(axis.extent, axis.tile);
+  if (tiles >= kFewTiles) return false;
+  for (const Access& access : loop.accesses) {
+    const Buffer& buffer = loops.buffers[access.buffer];
+    if (access.writes && buffer.reduction != Op::kCopy && buffer.elements > kMostTotals) return false;
+  }
+  Group all{group.loops};
+  for (int axis = 0; axis < loop.Rank(); ++axis) all.axes.push_back({loop.extents[axis], {axis}});
+  FillBudget(loops, all, kLoneTile);
+  group = std::move(all);
+  return true;
+}
+
+}  // namespace onnx_fuse::kernels

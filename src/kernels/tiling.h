@@ -1,0 +1,17 @@
+#ifndef ONNX_FUSE_SRC_KERNELS_TILING_H_
+#define ONNX_FUSE_SRC_KERNELS_TILING_H_
+
+#include "src/kernels/grouping.h"
+
+namespace onnx_fuse::kernels {
+
+// Sets the tile size of each shared axis. `cores` sizes the tiles of products, and never changes a result.
+void ChooseTiles(const Loops& loops, int cores, Group& group);
+
+// If the group is one large reduction with too few results to share among threads, tiles a reduced axis too
+// and returns true. Each task then needs totals of its own.
+bool TileReducedAxis(const Loops& loops, Group& group);
+
+}  // namespace onnx_fuse::kernels
+
+#endif  // ONNX_FUSE_SRC_KERNELS_TILING_H_

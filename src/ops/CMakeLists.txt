@@ -1,0 +1,9 @@
+add_library(onnx_fuse_ops SHARED fused_node.cc register.cc)
+target_include_directories(onnx_fuse_ops SYSTEM PRIVATE ${ONNX_FUSE_ORT_INCLUDE_DIR})
+target_link_libraries(onnx_fuse_ops PRIVATE onnx_fuse_kernels)
+# It lives in other people's processes: it exports one symbol and brings its own C++ runtime. It stays loaded,
+# because ONNX Runtime's threads may outlive the session that loaded it.
+target_link_options(onnx_fuse_ops PRIVATE
+  -static-libstdc++ -static-libgcc
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--gc-sections LINKER:-z,nodelete)
+set_target_properties(onnx_fuse_ops PROPERTIES SKIP_BUILD_RPATH ON LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

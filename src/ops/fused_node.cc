@@ -1,0 +1,183 @@
+#include "src/ops/fused_node.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <thread>
+
+#include "src/kernels/run.h"
+
+namespace onnx_fuse::ops {
+namespace {
+
+using program::Error;
+
+// The layers of a model have the same program and shapes, so they share a kernel and plan only once.
+std::shared_ptr<kernels::Kernel> SharedKernel(const std::string& text) {
+  static std::mutex mutex;
+  static std::map<std::pair<const kernels::Isa*, std::string>, std::weak_ptr<kernels::Kernel>> kernels;
+  const kernels::Isa& isa = kernels::DefaultIsa();
+  const std::scoped_lock lock(mutex);
+  std::erase_if(kernels, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<kernels::Kernel>& known = kernels[{&isa, text}];
+  std::shared_ptr<kernels::Kernel> kernel = known.lock();
+  if (kernel == nullptr) {
+    // ONNX Runtime does not tell how many threads it has.
+    const int cores = static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+    known = kernel = std::make_shared<kernels::Kernel>(program::Parse(text), isa, cores);
+  }
+  return kernel;
+}
+
+std::string ProgramText(const OrtApi& api, const OrtKernelInfo* info) {
+  size_t size = 0;
+  ThrowIfFailed(api, api.KernelInfoGetAttribute_string(info, program::kProgramAttribute, nullptr, &size));
+  std::string text(size, '\0');
+  ThrowIfFailed(api, api.KernelInfoGetAttribute_string(info, program::kProgramAttribute, text.data(), &size));
+  text.pop_back();
+  return text;
+}
+
+void CheckType(const OrtApi& api, const OrtTensorTypeAndShapeInfo* info, program::Type type, const char* role,
+               size_t index) {
+  ONNXTensorElementDataType actual = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+  if (info != nullptr) ThrowIfFailed(api, api.GetTensorElementType(info, &actual));
+  if (actual != Info(type).onnx_type) {
+    throw Error(role + std::to_string(index) + " is not the " + std::string(Info(type).text) +
+                " tensor that the program names");
+  }
+}
+
+void* Data(const OrtApi& api, const OrtValue* value) {
+  void* data = nullptr;
+  ThrowIfFailed(api, api.GetTensorMutableData(const_cast<OrtValue*>(value), &data));
+  return data;
+}
+
+class OrtHost final : public kernels::Host {
+ public:
+  OrtHost(const OrtApi& api, OrtKernelContext* context, OrtAllocator* allocator)
+      : api_(api), context_(context), allocator_(allocator) {}
+  OrtHost(const OrtHost&) = delete;
+  OrtHost& operator=(const OrtHost&) = delete;
+  ~OrtHost() override {
+    for (void* block : blocks_) allocator_->Free(allocator_, block);
+  }
+
+  void ParallelFor(size_t count, void (*task)(void*, size_t), void* context) override {
+    ThrowIfFailed(api_, api_.KernelContext_ParallelFor(context_, task, count, 0, context));
+  }
+
+  void* Allocate(size_t bytes) override {
+    void* block = nullptr;
+    ThrowIfFailed(api_, api_.AllocatorAlloc(allocator_, bytes, &block));
+    if (block == nullptr) throw std::bad_alloc();
+    return blocks_.emplace_back(block);
+  }
+
+ private:
+  const OrtApi& api_;
+  OrtKernelContext* context_;
+  OrtAllocator* allocator_;
+  std::vector<void*> blocks_;
+};
+
+}  // namespace
+
+void ThrowIfFailed(const OrtApi& api, OrtStatus* status) {
+  if (status == nullptr) return;
+  const std::unique_ptr<OrtStatus, void (*)(OrtStatus*)> owned(status, api.ReleaseStatus);
+  throw Error(api.GetErrorMessage(status));
+}
+
+FusedNode::FusedNode(const OrtApi& api, const OrtKernelInfo* info)
+    : api_(api), kernel_(SharedKernel(ProgramText(api, info))) {
+  size_t inputs = 0;
+  size_t outputs = 0;
+  ThrowIfFailed(api, api.KernelInfo_GetInputCount(info, &inputs));
+  ThrowIfFailed(api, api.KernelInfo_GetOutputCount(info, &outputs));
+  if (inputs != kernel_->input_types().size() || outputs != kernel_->outputs().size()) {
+    throw Error("the node's inputs and outputs do not match its program");
+  }
+  CheckOutputTypes(info);
+  constant_shapes_.resize(inputs);
+  for (size_t i = 0; i < inputs; ++i) {
+    int is_constant = 0;
+    const OrtValue* value = nullptr;
+    ThrowIfFailed(api, api.KernelInfoGetConstantInput_tensor(info, i, &is_constant, &value));
+    if (is_constant != 0) DescribeInput(i, value, constant_shapes_[i]);
+  }
+  ThrowIfFailed(api, api.KernelInfoGetAllocator(info, OrtMemTypeDefault, &allocator_));
+}
+
+FusedNode::~FusedNode() { api_.ReleaseAllocator(allocator_); }
+
+// ONNX Runtime sizes an output by the type that the model declares, and the program writes the type it names.
+void FusedNode::CheckOutputTypes(const OrtKernelInfo* info) const {
+  for (size_t i = 0; i < kernel_->outputs().size(); ++i) {
+    OrtTypeInfo* type = nullptr;
+    ThrowIfFailed(api_, api_.KernelInfo_GetOutputTypeInfo(info, i, &type));
+    const std::unique_ptr<OrtTypeInfo, void (*)(OrtTypeInfo*)> owned(type, api_.ReleaseTypeInfo);
+    const OrtTensorTypeAndShapeInfo* tensor = nullptr;
+    ThrowIfFailed(api_, api_.CastTypeInfoToTensorInfo(type, &tensor));
+    CheckType(api_, tensor, kernel_->outputs()[i].type, "output ", i);
+  }
+}
+
+void FusedNode::DescribeInput(size_t index, const OrtValue* value, std::vector<int64_t>& shapes) const {
+  OrtTensorTypeAndShapeInfo* info = nullptr;
+  if (value != nullptr) ThrowIfFailed(api_, api_.GetTensorTypeAndShape(value, &info));
+  const std::unique_ptr<OrtTensorTypeAndShapeInfo, void (*)(OrtTensorTypeAndShapeInfo*)> owned(
+      info, api_.ReleaseTensorTypeAndShapeInfo);
+  const program::Type type = kernel_->input_types()[index];
+  CheckType(api_, info, type, "input ", index);
+  const bool is_shape = type == program::Type::kShape;
+  size_t count = 0;
+  ThrowIfFailed(
+      api_, is_shape ? api_.GetTensorShapeElementCount(info, &count) : api_.GetDimensionsCount(info, &count));
+  if (count > program::kMaxRank) throw Error("input " + std::to_string(index) + " has too many dimensions");
+  shapes.push_back(static_cast<int64_t>(count));
+  shapes.resize(shapes.size() + count);
+  int64_t* const numbers = shapes.data() + shapes.size() - count;
+  if (is_shape) {
+    std::copy_n(static_cast<const int64_t*>(Data(api_, value)), count, numbers);
+  } else {
+    ThrowIfFailed(api_, api_.GetDimensions(info, numbers, count));
+  }
+}
+
+void FusedNode::Compute(OrtKernelContext* context) const {
+  struct Lists {
+    std::vector<int64_t> shapes;
+    std::vector<const void*> inputs;
+    std::vector<void*> outputs;
+  };
+  // Taken rather than shared, in case a host's thread pool runs another node while this one waits.
+  thread_local Lists spare;
+  Lists lists = std::move(spare);
+  auto& [shapes, inputs, outputs] = lists;
+  shapes.clear();
+  inputs.clear();
+  outputs.clear();
+
+  for (size_t i = 0; i < constant_shapes_.size(); ++i) {
+    const OrtValue* value = nullptr;
+    ThrowIfFailed(api_, api_.KernelContext_GetInput(context, i, &value));
+    if (constant_shapes_[i].empty()) DescribeInput(i, value, shapes);
+    shapes.insert(shapes.end(), constant_shapes_[i].begin(), constant_shapes_[i].end());
+    inputs.push_back(Data(api_, value));
+  }
+  const std::shared_ptr<const kernels::Plan> plan = kernel_->PlanFor(shapes);
+  for (const program::Dims& dims : plan->output_shapes) {
+    OrtValue* value = nullptr;
+    ThrowIfFailed(api_,
+                  api_.KernelContext_GetOutput(context, outputs.size(), dims.data(), dims.size(), &value));
+    if (value == nullptr) throw Error("the node leaves out an output of its program");
+    outputs.push_back(Data(api_, value));
+  }
+  OrtHost host(api_, context, allocator_);
+  Run(*plan, inputs, outputs, host);
+  spare = std::move(lists);
+}
+
+}  // namespace onnx_fuse::ops
