@@ -141,6 +141,14 @@ Comparison Compare(std::span<const Tensor> original, std::span<const Tensor> can
   return all;
 }
 
+bool IsWithinNoise(const Comparison& found, const Comparison& noise) {
+  constexpr double kFactor = 3;
+  return found.measurable && found.max_relative <= kFactor * noise.max_relative &&
+         found.relative_rms <= kFactor * noise.relative_rms;
+}
+
+bool IsUnstable(const Comparison& noise) { return !noise.measurable || noise.relative_rms > 0.25; }
+
 int64_t CountNonFinite(std::span<const Tensor> tensors) {
   int64_t count = 0;
   for (const Tensor& tensor : tensors) {

@@ -38,6 +38,13 @@ struct Comparison {
 Comparison Compare(std::span<const Tensor> original, std::span<const Tensor> candidate,
                    const Tolerance& tolerance);
 
+// `noise` compares the original with itself after its weights and inputs changed by a few roundings.
+// Quantization, thresholds and cancellation magnify those, and no candidate can then keep to a fixed
+// tolerance.
+bool IsWithinNoise(const Comparison& found, const Comparison& noise);
+// Whether the original moves so far that it says nothing about any candidate.
+bool IsUnstable(const Comparison& noise);
+
 int64_t CountNonFinite(std::span<const Tensor> tensors);
 bool AllFinite(const std::map<std::string, std::vector<Tensor>>& outputs);
 

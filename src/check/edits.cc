@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <random>
 
 #include "absl/container/flat_hash_set.h"
 #include "src/check/traits.h"
@@ -30,6 +31,23 @@ void Pin(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, bool by_nam
   }
 }
 
+class Jiggler {
+ public:
+  explicit Jiggler(double relative)
+      : factor_(1 - relative, 1 + relative) {}  // NOLINT(bugprone-random-generator-seed)
+
+  Tensor operator()(const Tensor& tensor) {
+    if (!IsFloat(tensor.type())) return tensor;
+    std::vector<double> values = *tensor.ToDoubles();
+    for (double& value : values) value *= value == std::trunc(value) ? 1 : factor_(random_);
+    return inputs::FromDoubles(tensor.type(), tensor.dims(), values);
+  }
+
+ private:
+  std::mt19937_64 random_;
+  std::uniform_real_distribution<double> factor_;
+};
+
 }  // namespace
 
 Edit PinSeeds(bool by_name) {
@@ -51,17 +69,33 @@ Edit ExposeValues(std::vector<std::string> names) {
   };
 }
 
-Tensor Jiggle(const Tensor& tensor, double relative, std::mt19937_64& random) {
-  if (!IsFloat(tensor.type())) return tensor;
-  std::vector<double> values = *tensor.ToDoubles();
-  std::uniform_real_distribution factor(1 - relative, 1 + relative);
-  for (double& value : values) value *= value == std::trunc(value) ? 1 : factor(random);
-  return inputs::FromDoubles(tensor.type(), tensor.dims(), values);
+Edit CutAt(const inputs::Feed& values) {
+  return [values](ModelFile& file) {
+    onnx::GraphProto& graph = *file.proto.mutable_graph();
+    const auto rename = [&](std::string& name) { name = values.contains(name) ? ComputedName(name) : name; };
+    for (onnx::NodeProto& node : *graph.mutable_node()) std::ranges::for_each(*node.mutable_output(), rename);
+    for (onnx::ValueInfoProto& info : *graph.mutable_value_info()) rename(*info.mutable_name());
+    for (onnx::ValueInfoProto& info : *graph.mutable_output()) rename(*info.mutable_name());
+    std::vector<std::string> computed;
+    for (const auto& [name, tensor] : values) {
+      onnx::ValueInfoProto& input = *graph.add_input();
+      input.set_name(name);
+      input.mutable_type()->mutable_tensor_type()->set_elem_type(static_cast<int32_t>(tensor.type()));
+      computed.push_back(ComputedName(name));
+    }
+    ExposeValues(std::move(computed))(file);
+  };
+}
+
+inputs::Feed Jiggle(inputs::Feed feed, double relative) {
+  Jiggler jiggle(relative);
+  for (auto& [name, tensor] : feed) tensor = jiggle(tensor);
+  return feed;
 }
 
 Edit JiggleWeights(double relative) {
   return [relative](ModelFile& file) {
-    std::mt19937_64 random;  // NOLINT(bugprone-random-generator-seed)
+    Jiggler jiggle(relative);
     ForEachTensor(file.proto, [&](onnx::TensorProto& proto) {
       const absl::StatusOr<Tensor> tensor = file.tensors.Read(proto);
       if (!tensor.ok() || !IsFloat(tensor->type())) return;
@@ -69,7 +103,7 @@ Edit JiggleWeights(double relative) {
       const std::string name = proto.name();
       proto.Clear();
       proto.set_name(name);
-      file.tensors.Write(Jiggle(*tensor, relative, random), proto);
+      file.tensors.Write(jiggle(*tensor), proto);
     });
   };
 }

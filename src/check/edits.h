@@ -1,7 +1,6 @@
 #ifndef ONNX_FUSE_SRC_CHECK_EDITS_H_
 #define ONNX_FUSE_SRC_CHECK_EDITS_H_
 
-#include <random>
 #include <string>
 #include <vector>
 
@@ -15,9 +14,14 @@ Edit PinSeeds(bool by_name);
 // Adds values of the main graph to its outputs.
 Edit ExposeValues(std::vector<std::string> names);
 
+// Makes the readers of each of these values read a new input of that name instead. What the value's node
+// computes becomes the output ComputedName(name).
+Edit CutAt(const inputs::Feed& values);
+inline std::string ComputedName(const std::string& name) { return name + "#computed"; }
+
 // Scales each float by a random factor within 1 ± `relative`. Whole numbers stay, since they may be masks
 // or sizes.
-Tensor Jiggle(const Tensor& tensor, double relative, std::mt19937_64& random);
+inputs::Feed Jiggle(inputs::Feed feed, double relative);
 // The same for a model's weights, but for the very large ones and for settings such as exponents and scales.
 Edit JiggleWeights(double relative);
 

@@ -38,9 +38,11 @@ class Execution {
 
   void Close() { session_.reset(); }
 
-  absl::StatusOr<Outputs> Run(const inputs::Feed& feed) {
+  // `more` is for inputs that an edit has added.
+  absl::StatusOr<Outputs> Run(const inputs::Feed& feed, inputs::Feed more = {}) {
     ABSL_RETURN_IF_ERROR(Open());
-    absl::StatusOr<Outputs> outputs = check::Run(*session_, inputs::FeedFor(subject_->model(), feed));
+    more.merge(inputs::FeedFor(subject_->model(), feed));
+    absl::StatusOr<Outputs> outputs = check::Run(*session_, more);
     if (draws_) Close();  // Only a new session starts its generators afresh.
     return outputs;
   }

@@ -17,11 +17,6 @@ namespace {
 using inputs::Case;
 using inputs::Feed;
 
-// A candidate may be this many times as far from the original as the original moves under rounding.
-constexpr double kNoiseFactor = 3;
-// An original that moves by more than this relative RMS says nothing about any candidate.
-constexpr double kMaxNoise = 0.25;
-
 struct Mode {
   std::string name;
   std::filesystem::path library;
@@ -114,7 +109,17 @@ class Judge {
     CheckResult::Output row;
     int64_t elements = 0;
     int64_t nans = 0;
-    size_t unstable_cases = 0;
+    std::vector<size_t> unstable_cases;
+
+    void Add(const Comparison& found) {
+      elements += found.elements;
+      nans += found.nans;
+      row.max_absolute_error = std::max(row.max_absolute_error, found.max_absolute);
+      row.max_relative_error = std::max(row.max_relative_error, found.max_relative);
+      row.cosine_similarity = std::min(row.cosine_similarity, found.cosine);
+      row.atol = std::max(row.atol, found.atol);
+      row.rtol = std::max(row.rtol, found.rtol);
+    }
   };
 
   Edit Pinning(const ModelTraits& traits) const {
@@ -151,7 +156,10 @@ class Judge {
       }
     }
     execution.Close();
-    for (Tally& tally : tallies) result_.outputs.push_back(Conclude(std::move(tally)));
+    for (Tally& tally : tallies) {
+      if (tally.row.status == "match" && !tally.unstable_cases.empty()) ScoreStages(execution, tally);
+      result_.outputs.push_back(Conclude(std::move(tally)));
+    }
     if (first_wrong && !result_.divergence) Diagnose(execution, first_wrong->first, first_wrong->second);
     return absl::OkStatus();
   }
@@ -163,21 +171,14 @@ class Judge {
         found.fault.empty() ? std::nullopt
                             : Noise(index, row.name, std::max(found.grade, TraitsOf(row.name).grade));
     row.precision = Info(std::max(found.grade, TraitsOf(row.name).grade)).name;
-    if (noise && (!noise->measurable || noise->relative_rms > kMaxNoise)) {
-      ++tally.unstable_cases;
+    if (noise && IsUnstable(*noise)) {
+      tally.unstable_cases.push_back(index);
       return;
     }
-    tally.elements += found.elements;
-    tally.nans += found.nans;
-    row.max_absolute_error = std::max(row.max_absolute_error, found.max_absolute);
-    row.max_relative_error = std::max(row.max_relative_error, found.max_relative);
-    row.cosine_similarity = std::min(row.cosine_similarity, found.cosine);
-    row.atol = std::max(row.atol, found.atol);
-    row.rtol = std::max(row.rtol, found.rtol);
+    tally.Add(found);
     if (found.fault.empty() || row.status == "mismatch") return;
 
-    if (noise && found.measurable && found.max_relative <= kNoiseFactor * noise->max_relative &&
-        found.relative_rms <= kNoiseFactor * noise->relative_rms) {
+    if (noise && IsWithinNoise(found, *noise)) {
       row.detail = fmt::format(
           "case {} is past the tolerance, at a relative RMS error of {:.1e}, but rounding alone moves the "
           "original by {:.1e}",
@@ -188,51 +189,63 @@ class Judge {
     }
   }
 
-  // How far the original moves when its weights and inputs change by a few roundings. Quantization,
-  // thresholds and cancellation magnify those, and no candidate can then keep to a fixed tolerance.
+  // How far rounding alone moves the original. A tolerance that the user gave is taken literally.
   std::optional<Comparison> Noise(size_t index, const std::string& output, Grade grade) {
     if (options_.atol || options_.rtol || grade == Grade::kExact) return std::nullopt;
     auto [entry, is_new] = jiggled_.try_emplace(grade);
     if (is_new) {
       const double rounding = Info(grade).rounding;
       Execution jiggled = original_.With(JiggleWeights(rounding));
-      std::mt19937_64 random(options_.inputs.seed);
-      for (const Case& one : baseline_.cases) {
-        Feed feed = one.feed;
-        for (auto& [name, tensor] : feed) tensor = Jiggle(tensor, rounding, random);
-        entry->second.push_back(jiggled.Run(feed));
-      }
+      for (const Case& one : baseline_.cases)
+        entry->second.push_back(jiggled.Run(Jiggle(one.feed, rounding)));
     }
     const absl::StatusOr<Outputs>& moved = entry->second[index];
     if (!moved.ok()) return std::nullopt;
     return Compare(baseline_.outputs[index].at(output), moved->at(output), {grade});
   }
 
+  Inquiry InquiryInto(const Execution& candidate, size_t index, const std::string& output) const {
+    return {original_, candidate, baseline_.cases[index].feed, output,
+            [this](const std::string& tensor) { return ToleranceOf(tensor); }};
+  }
+
+  void ScoreStages(const Execution& candidate, Tally& tally) {
+    CheckResult::Output& row = tally.row;
+    const size_t index = tally.unstable_cases.front();
+    const absl::StatusOr<Stages> stages = CompareStages(InquiryInto(candidate, index, row.name));
+    row.detail = fmt::format("rounding alone upsets the original in {}",
+                             document::Plural(tally.unstable_cases.size(), "case"));
+    if (!stages.ok()) {
+      row.status = "inconclusive";
+      row.detail += fmt::format(", and {}; give inputs that suit it with --inputs, or a tolerance",
+                                stages.status().message());
+      return;
+    }
+    tally.Add(stages->last);
+    row.detail += fmt::format(", so case {} was compared in {}, each from the original's values", index + 1,
+                              document::Plural(stages->count, "stage"));
+    if (!stages->first_wrong) return;
+    row.status = "mismatch";
+    if (!result_.divergence) result_.divergence = stages->first_wrong;
+    SaveFailingInput(baseline_.cases[index].feed, options_, result_);
+  }
+
   static CheckResult::Output Conclude(Tally tally) {
     CheckResult::Output& row = tally.row;
-    if (row.status == "match" && tally.unstable_cases > 0) {
-      row.detail +=
-          fmt::format("{}{} left out, in which rounding alone upsets the original",
-                      row.detail.empty() ? "" : "; ", document::Plural(tally.unstable_cases, "case"));
-    }
-    if (row.status == "match" && tally.nans == tally.elements) {
-      if (tally.elements == 0 && tally.unstable_cases == 0) {
-        row.detail = "it is empty in every case, so only its shape was compared";
-      } else {
-        row.status = "inconclusive";
-        row.detail = fmt::format("{}; give inputs that suit it with --inputs, or a tolerance",
-                                 tally.elements > 0 ? "the original gives only NaN" : row.detail);
-      }
+    if (row.status == "match" && tally.elements == 0) {
+      row.detail = "it is empty in every case, so only its shape was compared";
+    } else if (row.status == "match" && tally.nans == tally.elements) {
+      row.status = "inconclusive";
+      row.detail = "the original gives only NaN; give inputs that suit it with --inputs";
     }
     row.passed = row.status == "match";
     return row;
   }
 
   void Diagnose(const Execution& candidate, size_t index, const std::string& output) {
-    const Feed& feed = baseline_.cases[index].feed;
-    SaveFailingInput(feed, options_, result_);
-    const absl::StatusOr<CheckResult::Divergence> found = FindDivergence(
-        original_, candidate, feed, output, [&](const std::string& tensor) { return ToleranceOf(tensor); });
+    SaveFailingInput(baseline_.cases[index].feed, options_, result_);
+    const absl::StatusOr<CheckResult::Divergence> found =
+        FindDivergence(InquiryInto(candidate, index, output));
     if (found.ok()) result_.divergence = *found;
     if (!found.ok())
       result_.notes.push_back(fmt::format("No diverging node was found: {}", found.status().message()));

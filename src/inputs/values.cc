@@ -87,7 +87,7 @@ class Generator {
       case Role::kLength:
         return style_.tame ? 1 : PaddedLength(sequence_length_, index == 0);
       case Role::kCount:
-        return style_.tame ? style_.round % 2 == 0 : Integer(1, 3);
+        return style_.tame ? 1 : Integer(1, 3);
       case Role::kFactor:
         return IsFloat(type) ? Real(0.8, 1.2) : 1;
       case Role::kSampleRate:

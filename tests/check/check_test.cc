@@ -147,10 +147,18 @@ TEST_F(CheckTest, NeverPassesWithoutAComparison) {
   EXPECT_TRUE(Check(picky, picky, options_).value().passed());
 }
 
-TEST_F(CheckTest, DoesNotPassAnOutputThatIsAllRoundingNoise) {
-  constexpr std::string_view kText =
-      "g (float[99] x) => (float[99] y) <float k = {1e9}> { m = Mul(x, k) y = Sin(m) }";
-  EXPECT_EQ(CheckChange(kText, "Sin", "Cos").outputs[0].status, "inconclusive");
+TEST_F(CheckTest, ComparesAnUnstableModelStageByStage) {
+  constexpr std::string_view kText = R"(g (float[99] x) => (float[99] y) <float k = {1e7}> {
+    s = Sigmoid(x)
+    m = Mul(s, k)
+    [wave] w = Sin(m)
+    y = Neg(w)
+  })";
+  const CheckResult respelled = CheckChange(kText, "s = Sigmoid(x)", "e = Exp(x) s = Softsign(e)");
+  EXPECT_TRUE(respelled.passed());
+  EXPECT_THAT(respelled.outputs[0].detail, HasSubstr("4 stages"));
+  EXPECT_EQ(CheckChange(kText, "Neg", "Abs").divergence.value().tensor, "y");
+  EXPECT_FALSE(CheckChange(kText, "Sin", "Cos").passed());
 }
 
 TEST_F(CheckTest, AddsPositiveInputsWhereSignedOnesGiveNaN) {
