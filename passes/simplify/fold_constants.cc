@@ -145,10 +145,12 @@ class Folder {
     return std::ranges::all_of(node.inputs(), [&](const Value* input) { return IsKnown(input); });
   }
 
+  // Dequantized weights would be four times as large. Attention differs between ONNX Runtime's releases.
   bool CanFold(const Node& node) const {
-    return ReadsOnlyKnown(node) && IsDeterministic(node) && !node.Is("DequantizeLinear") &&
-           node.output() != nullptr && HasPlainTypes(node.inputs()) && HasPlainTypes(node.outputs()) &&
-           SinceVersion(node) > 0 && !MayTrap(node);
+    return ReadsOnlyKnown(node) && IsDeterministic(node) &&
+           !IsAnyOf(node, {"DequantizeLinear", "Attention"}) && node.output() != nullptr &&
+           HasPlainTypes(node.inputs()) && HasPlainTypes(node.outputs()) && SinceVersion(node) > 0 &&
+           !MayTrap(node);
   }
 
   // An operand goes once all its readers are folded, and each of them may count its share.

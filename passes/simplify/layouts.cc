@@ -12,16 +12,6 @@ namespace {
 // Keeps a chain of Concats from being copied once for each link.
 constexpr size_t kMaxConcatInputs = 256;
 
-// Whether the node leaves the elements in their order. A Transpose does if it moves only axes of size 1.
-bool IsReshape(const Node* node) {
-  if (node == nullptr || !HasOperands(*node)) return false;
-  if (IsAnyOf(*node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"})) return true;
-  auto perm = node->Is("Transpose") && node->input(0)->shape() ? Permutation(*node) : std::nullopt;
-  if (!perm) return false;
-  std::erase_if(*perm, [&](int64_t axis) { return (*node->input(0)->shape())[axis] == 1; });
-  return std::ranges::is_sorted(*perm);
-}
-
 // The axes of `longer` that leave `shorter` when they are taken out, if all have size 1.
 std::optional<std::vector<int64_t>> UnitAxes(const Shape& longer, const Shape& shorter) {
   std::vector<int64_t> axes;
@@ -77,6 +67,50 @@ Value* MergeTransposes(Node& node) {
   // If the inner one stays, the merged one saves nothing and may be a slower kind.
   if (inner->output()->sole_consumer() != &node) return nullptr;
   return Rewriter(node).Op("Transpose", {inner->input(0)}, {{"perm", *perm}});
+}
+
+// For each axis of `coarse`, the consecutive axes of `fine` that it splits into.
+std::optional<std::vector<std::vector<int64_t>>> Refinement(const Shape& coarse, const Shape& fine) {
+  std::vector<std::vector<int64_t>> groups(coarse.size());
+  int64_t next = 0;
+  for (size_t i = 0; i < coarse.size(); ++i) {
+    Dim product = 1;
+    while (next < std::ssize(fine) && (product != coarse[i] || i + 1 == coarse.size())) {
+      product = product * fine[next];
+      groups[i].push_back(next++);
+    }
+    if (product != coarse[i] || product == 0) return std::nullopt;
+  }
+  return next == std::ssize(fine) ? std::optional(groups) : std::nullopt;
+}
+
+// Reshape → Transpose → Reshape, where the last only splits axes: the first can make that split.
+Value* SplitBeforeTranspose(Node& node) {
+  const Node* transpose = IsReshape(&node) ? MadeOnlyFor(node, node.input(0), {"Transpose"}) : nullptr;
+  const Node* first = transpose ? transpose->input(0)->producer() : nullptr;
+  if (!IsReshape(first) || first->Is("Transpose") || !node.input(0)->shape() || !node.output()->shape())
+    return nullptr;
+  const Shape& result = *node.output()->shape();
+  const auto old_perm = Permutation(*transpose);
+  const auto groups = old_perm ? Refinement(*node.input(0)->shape(), result) : std::nullopt;
+  if (!groups || groups->size() != old_perm->size() || result.empty()) return nullptr;
+  Shape split;
+  std::vector<int64_t> perm(result.size());
+  for (int64_t axis = 0; axis < std::ssize(*old_perm); ++axis) {
+    for (const int64_t part : (*groups)[std::ranges::find(*old_perm, axis) - old_perm->begin()]) {
+      perm[part] = std::ssize(split);
+      split.push_back(result[part]);
+    }
+  }
+  Rewriter rewriter(node);
+  Value* source = first->input(0);
+  if (source->shape() != split) {
+    const auto target =
+        first->output()->sole_consumer() ? ConstantReshape(source->shape(), split) : std::nullopt;
+    if (!target) return nullptr;
+    source = rewriter.Op("Reshape", {source, rewriter.Ints(*target)});
+  }
+  return rewriter.Op("Transpose", {source}, {{"perm", perm}});
 }
 
 // x[a:b][c:d] is x[a+c : min(b, a+d)], where none of them counts from the end.
@@ -148,7 +182,7 @@ void Rewrite(Node& node, PassContext&) {
   if (!HasOperands(node) ||
       !IsAnyOf(node, {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Concat"}))
     return;
-  for (const auto merge : {MergeTransposes, MergeReshapes, MergeSlices, MergeConcats}) {
+  for (const auto merge : {MergeTransposes, MergeReshapes, SplitBeforeTranspose, MergeSlices, MergeConcats}) {
     if (Value* merged = merge(node)) {
       Rewriter::Replace(node.output(), merged);
       return;

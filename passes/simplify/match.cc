@@ -1,5 +1,8 @@
 #include "passes/simplify/match.h"
 
+#include "src/ir/operands.h"
+#include "src/program/ops.h"
+
 namespace onnx_fuse {
 namespace {
 
@@ -22,6 +25,20 @@ Node* MadeBy(const Value* value, std::initializer_list<std::string_view> op_type
 
 Node* MadeOnlyFor(const Node& reader, const Value* value, std::initializer_list<std::string_view> op_types) {
   return value && value->sole_consumer() == &reader ? MadeBy(value, op_types) : nullptr;
+}
+
+bool IsReshape(const Node* node) {
+  if (node == nullptr || !HasOperands(*node)) return false;
+  if (IsAnyOf(*node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"})) return true;
+  auto perm = node->Is("Transpose") && node->input(0)->shape() ? Permutation(*node) : std::nullopt;
+  if (!perm) return false;
+  std::erase_if(*perm, [&](int64_t axis) { return (*node->input(0)->shape())[axis] == 1; });
+  return std::ranges::is_sorted(*perm);
+}
+
+bool IsElementwise(const Node& node) {
+  const auto names_it = [&](const program::OpInfo& op) { return node.Is(op.onnx_name); };
+  return HasOperands(node) && (node.Is("Cast") || std::ranges::any_of(program::ElementwiseOps(), names_it));
 }
 
 bool SameShape(const Value& a, const Value& b) { return a.shape() && a.shape() == b.shape(); }

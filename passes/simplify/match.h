@@ -12,6 +12,9 @@
 
 namespace onnx_fuse {
 
+// The largest shared weight that a rewrite may make a changed copy of.
+inline constexpr int64_t kMaxCopiedBytes = 1 << 20;
+
 bool IsAnyOf(const Node& node, std::initializer_list<std::string_view> op_types);
 
 // Whether the node has a first input and a first output. A node of an invalid model may not.
@@ -21,6 +24,10 @@ inline bool HasOperands(const Node& node) { return node.input(0) != nullptr && n
 Node* MadeBy(const Value* value, std::initializer_list<std::string_view> op_types);
 // The same, if `reader` is also all that depends on `value`.
 Node* MadeOnlyFor(const Node& reader, const Value* value, std::initializer_list<std::string_view> op_types);
+
+// Whether the node leaves the elements in their order. A Transpose does if it moves only axes of size 1.
+bool IsReshape(const Node* node);
+bool IsElementwise(const Node& node);
 
 bool SameShape(const Value& a, const Value& b);  // Provably.
 

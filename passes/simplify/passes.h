@@ -16,7 +16,9 @@ Pass ForwardSequences();
 Pass SimplifyShapes();
 Pass RemoveNoOps();
 Pass MergeLayouts();
+Pass CancelRoundTrips();
 Pass FoldPads();
+Pass FoldScales();
 Pass FormGemms();
 Pass FoldIntoWeights();
 

@@ -1,7 +1,6 @@
 // Shape(x) → Gather → Concat → Reshape   becomes   Reshape(constant)
 // Shape(intermediate) → Gather           becomes   Shape(input) → Gather
 #include <algorithm>
-#include <numeric>
 
 #include "absl/container/flat_hash_set.h"
 #include "onnx_fuse/rewriter.h"

@@ -10,9 +10,6 @@
 namespace onnx_fuse {
 namespace {
 
-// Scaling a weight that another node reads makes a second copy.
-constexpr int64_t kMaxCopiedBytes = 1 << 20;
-
 // A Conv, ConvTranspose or Gemm with weights of its own. Output channels are axis 1 of its result.
 struct Layer {
   Node* node;

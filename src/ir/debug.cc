@@ -55,7 +55,7 @@ std::string ToText(const Model& model) {
   TensorTable table;
   onnx::ModelProto proto = Export(model, table);
   ForEachTensor(proto, [&](onnx::TensorProto& tensor) {
-    if (table.Find(tensor) == nullptr) return;
+    if (table.Find(tensor) == nullptr) return SpellOut(tensor);
     tensor.mutable_external_data()->DeleteSubrange(1, 2);
     tensor.mutable_external_data(0)->set_value("elided");
   });

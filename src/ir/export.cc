@@ -96,7 +96,7 @@ class Exporter {
     if (Editor::Declared(value)) {
       proto = *Editor::Declared(value);
     } else {
-      WriteType(value.type(), proto);
+      TypeToProto(value.type(), [&](const Dim& dim) { return SymbolName(dim); }, *proto.mutable_type());
     }
     proto.set_name(value.name());
   }
@@ -108,11 +108,14 @@ class Exporter {
     if (value.element_type() == ElementType::kUnknown && !value.type().container) return;
     onnx::ValueInfoProto& info = *graph.add_value_info();
     info.set_name(value.name());
-    WriteType(value.type(), info);
-  }
-
-  void WriteType(const Type& type, onnx::ValueInfoProto& proto) {
-    TypeToProto(type, [&](const Dim& dim) { return SymbolName(dim); }, *proto.mutable_type());
+    // More names than the input had would let ONNX Runtime fuse SkipLayerNormalization, which runs slower
+    // than its parts. Fused nodes need them to work in place.
+    const auto& declared = Editor::Declared(value);
+    const bool named = value.producer()->domain() == kFusedDomain ||
+                       (declared && std::ranges::any_of(declared->type().tensor_type().shape().dim(),
+                                                        &onnx::TensorShapeProto::Dimension::has_dim_param));
+    TypeToProto(
+        value.type(), [&](const Dim& dim) { return named ? SymbolName(dim) : ""; }, *info.mutable_type());
   }
 
   void NoteInputSymbols(const Value& input, const onnx::ValueInfoProto& proto) {

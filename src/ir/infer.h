@@ -1,6 +1,7 @@
 #ifndef ONNX_FUSE_SRC_IR_INFER_H_
 #define ONNX_FUSE_SRC_IR_INFER_H_
 
+#include "absl/status/status.h"
 #include "onnx_fuse/graph.h"
 
 namespace onnx_fuse {
@@ -15,6 +16,9 @@ void InferGraph(const Graph& graph);
 
 // The opset in which the operator last changed, or 0 if ONNX does not define it.
 int SinceVersion(const Node& node);
+
+// Whether the node has the operands and attributes that ONNX defines. Other operators pass.
+absl::Status CheckSchema(const Node& node);
 
 // False for an operator of another domain that has no rule here.
 bool IsUnderstood(const Node& node);

@@ -1,6 +1,7 @@
 // Shapes of the operators that compute.
 #include <algorithm>
 
+#include "src/ir/operands.h"
 #include "src/ir/rules.h"
 #include "src/ir/type.h"
 
@@ -114,6 +115,21 @@ Types Pool(const Node& node) {
   return types;
 }
 
+// ONNX's rule needs a signal of rank 3, but PyTorch exports and ONNX Runtime runs one of rank 2.
+Types Stft(const Node& node) {
+  const Shape& signal = *node.input(0)->shape();
+  const auto step = ElementsOf(node.input(1));
+  const auto length = node.input(3)   ? ElementsOf(node.input(3))
+                      : node.input(2) ? node.input(2)->shape()
+                                      : std::nullopt;
+  if (signal.size() < 2 || !step || step->size() != 1 || !length || length->size() != 1) return {};
+  const bool fixed = step->front().is_constant() && step->front().value() > 0;
+  const Dim frames =
+      fixed ? Dim::FloorDiv(signal[1] - length->front(), step->front().value()) + 1 : Dim::Unknown();
+  const Dim bins = node.Int("onesided", 1) != 0 ? Dim::FloorDiv(length->front(), 2) + 1 : length->front();
+  return {{node.input(0)->element_type(), Shape{signal[0], frames, bins, 2}}};
+}
+
 Types WithLastSize(const Node& node, const Dim& size) {
   Types types = Same(node);
   if (types[0].shape->empty()) return {};
@@ -186,7 +202,11 @@ void AddMathRules(RuleTable& rules) {
   Add(rules, Predicate, {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "And", "Or", "Xor"});
   Add(rules, Conv, {"Conv", "ConvInteger", "ConvTranspose"});
   Add(rules, Pool, {"MaxPool", "AveragePool", "LpPool"});
-  rules.insert({{"Where", Where}, {"Cast", Cast}, {"MatMul", MatMul}, {"MatMulInteger", MatMulInteger}});
+  rules.insert({{"Where", Where},
+                {"STFT", Stft},
+                {"Cast", Cast},
+                {"MatMul", MatMul},
+                {"MatMulInteger", MatMulInteger}});
 }
 
 void AddMicrosoftRules(RuleTable& rules) {

@@ -94,6 +94,14 @@ int SinceVersion(const Node& node) {
   return schema ? schema->since_version() : 0;
 }
 
+absl::Status CheckSchema(const Node& node) try {
+  TensorTable table;
+  if (const onnx::OpSchema* schema = SchemaOf(node)) schema->Verify(ExportNode(node, table));
+  return absl::OkStatus();
+} catch (const std::exception& error) {
+  return absl::InvalidArgumentError(error.what());
+}
+
 Types InferWithOnnx(const Node& node) {
   const onnx::OpSchema* schema = SchemaOf(node);
   if (schema == nullptr || !schema->has_type_and_shape_inference_function()) return {};

@@ -64,10 +64,11 @@ void TypeToProto(const Type& type, const std::function<std::string(const Dim&)>&
   if (!type.shape) return;
   onnx::TensorShapeProto& shape = *proto.mutable_tensor_type()->mutable_shape();
   for (const Dim& dim : *type.shape) {
+    auto& written = *shape.add_dim();
     if (dim.is_constant()) {
-      shape.add_dim()->set_dim_value(dim.value());
-    } else {
-      shape.add_dim()->set_dim_param(symbol(dim));
+      written.set_dim_value(dim.value());
+    } else if (const std::string name = symbol(dim); !name.empty()) {
+      written.set_dim_param(name);
     }
   }
 }

@@ -22,7 +22,7 @@ Shape UnknownShape(size_t rank);
 
 // `symbol` gives the size for a dim_param. A container keeps only its element types.
 Type TypeFromProto(const onnx::TypeProto& proto, const std::function<Dim(const std::string&)>& symbol);
-// `symbol` gives the dim_param for a size that is not constant.
+// `symbol` gives the dim_param for a size that is not constant, or nothing.
 void TypeToProto(const Type& type, const std::function<std::string(const Dim&)>& symbol,
                  onnx::TypeProto& proto);
 
