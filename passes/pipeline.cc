@@ -1,5 +1,6 @@
 // Every pass, in the order they run.
 #include "onnx_fuse/pass.h"
+#include "passes/fuse/passes.h"
 #include "passes/simplify/passes.h"
 
 namespace onnx_fuse {
@@ -25,7 +26,9 @@ Pipeline DefaultPipeline() {
                                   FoldIntoWeights(),
                               },
                           .repeat = true};
-  return {unpack, simplify};
+  // Last, because a fused node is opaque to the passes above. Fusing may bring leftovers side by side.
+  const Stage fuse = {.passes = {UseStandardOps(), FuseRegions()}, .repeat = true};
+  return {unpack, simplify, fuse};
 }
 
 }  // namespace onnx_fuse

@@ -22,7 +22,7 @@ struct Interpreter {
 
 // c = a × b for one tile. Strides count elements.
 struct Product {
-  enum class Weights : uint8_t { kRows, kPanels, kBFloat16Panels };
+  enum class Weights : uint8_t { kRows, kPanels, kFloat16Panels, kBFloat16Panels };
 
   Weights weights;
   int64_t rows;

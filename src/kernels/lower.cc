@@ -101,7 +101,8 @@ class Lowering {
       const Dims& dims = shapes_[instruction.operands[0]];
       int64_t count = 1;
       for (const int64_t axis : instruction.integers) count *= dims[program::Axis(axis, dims.size())];
-      return static_cast<float>(count);
+      // The mean of nothing is 0, as in ONNX Runtime.
+      return static_cast<float>(std::max<int64_t>(count, 1));
     }
     if (instruction.operands.empty() || sizes_[instruction.operands[0]] > 0) return std::nullopt;
     if (ClassOf(instruction.op) == OpClass::kReduction) return Identity(instruction.op);
@@ -209,7 +210,7 @@ class Lowering {
     start.accesses.push_back({buffer_of_[value], 0, Whole(value).strides, true});
     start.accesses[2].strides.push_back(0);
 
-    const Type a_type = packed ? At(b).type : Type::kF32;
+    const Type a_type = packed && At(b).type == Type::kBF16 ? Type::kBF16 : Type::kF32;
     Build(std::move(start), [&] {
       ResolveMatrix(0, a, loop_.Rank() - 1, a_type);
       if (!packed) ResolveMatrix(1, b, loop_.Rank() - 2, Type::kF32);

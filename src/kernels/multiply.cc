@@ -19,28 +19,29 @@ namespace onnx_fuse::kernels::HWY_NAMESPACE {
 namespace {
 
 using program::kPanelWidth;
+using Weights = Product::Weights;
 
 // The patch of c that stays in registers: 24 of 32 registers, or 12 of 16.
 constexpr int kPatchRows = 6;
 constexpr int kPatchVectors = HWY_ARCH_X86 && kLanes < 16 ? 2 : 4;
 constexpr int kPatchColumns = kPatchVectors * kLanes;
-constexpr int kLineWords = 16;
+
 // A patch's columns of b, this deep, stay in the L2 cache while every row passes over them.
 constexpr int64_t kDeepestPass = 1024;
 
-// Everything here counts 32-bit words, each one float32 or two bfloat16 that are neighbours in depth.
+// A step in depth takes one float32 of a, or two bfloat16. The strides of b count bytes.
 struct Patch {
   const float* a;
   int64_t a_row_stride;
-  const float* b;
+  const char* b;
   int64_t b_row_stride;
   int64_t b_vector_stride;
   float* c;
   int64_t c_row_stride;
   int64_t depth;
-  int last_lanes;         // Columns in the last vector.
-  bool accumulate;        // Whether c holds the sum of earlier passes.
-  const float* upcoming;  // Weights that a later patch reads. Each step in depth fetches one cache line.
+  int last_lanes;        // Columns in the last vector.
+  bool accumulate;       // Whether c holds the sum of earlier passes.
+  const char* upcoming;  // Weights that a later patch reads. Each step in depth fetches one cache line.
   int64_t upcoming_stride;
 };
 
@@ -64,25 +65,34 @@ HWY_INLINE V AddProduct(V a, V b, V sum) {
 
 #define ONNX_FUSE_UNROLLED(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < count; ++i)
 
-// kRagged: b's rows end inside the last vector. Panels are padded, so never there.
-template <int kRows, int kVectors, bool kBFloat16, bool kRagged>
+// Panels are padded to whole vectors. Plain rows are read as panels too, except where they end inside a
+// vector.
+template <int kRows, int kVectors, Weights kWeights>
 void MultiplyPatch(const Patch& patch) {
   const Patch p = patch;
   V sums[kRows][kVectors];
   ONNX_FUSE_UNROLLED(i, kRows) ONNX_FUSE_UNROLLED(j, kVectors) sums[i][j] = hn::Zero(D());
-  const float* b = p.b;
-  const float* upcoming = p.upcoming;
+  const char* b = p.b;
+  const char* upcoming = p.upcoming;
   for (const float *a = p.a, *const end = a + p.depth; a != end; ++a, b += p.b_row_stride) {
     __builtin_prefetch(upcoming, 0, 2);
     upcoming += p.upcoming_stride;
     V weights[kVectors];
     ONNX_FUSE_UNROLLED(j, kVectors) {
-      const float* run = b + j * p.b_vector_stride;
-      weights[j] = kRagged && j == kVectors - 1 ? hn::LoadN(D(), run, p.last_lanes) : hn::LoadU(D(), run);
+      const char* run = b + j * p.b_vector_stride;
+      if constexpr (kWeights == Weights::kFloat16Panels) {
+        weights[j] = hn::PromoteTo(
+            D(), hn::LoadU(hn::Rebind<hwy::float16_t, D>(), reinterpret_cast<const hwy::float16_t*>(run)));
+      } else if (kWeights == Weights::kRows && j == kVectors - 1) {
+        weights[j] = hn::LoadN(D(), reinterpret_cast<const float*>(run), p.last_lanes);
+      } else {
+        weights[j] = hn::LoadU(D(), reinterpret_cast<const float*>(run));
+      }
     }
     ONNX_FUSE_UNROLLED(i, kRows) {
       const V factor = Splat(a[i * p.a_row_stride]);
-      ONNX_FUSE_UNROLLED(j, kVectors) sums[i][j] = AddProduct<kBFloat16>(factor, weights[j], sums[i][j]);
+      ONNX_FUSE_UNROLLED(j, kVectors)
+      sums[i][j] = AddProduct<kWeights == Weights::kBFloat16Panels>(factor, weights[j], sums[i][j]);
     }
   }
   HWY_ALIGN float last[kRows][kLanes];
@@ -104,42 +114,47 @@ void MultiplyPatch(const Patch& patch) {
 
 using PatchTable = std::array<void (*)(const Patch&), kPatchRows * kPatchVectors>;
 
-template <bool kBFloat16, bool kRagged, int... kIndex>
+template <Weights kWeights, int... kIndex>
 constexpr PatchTable PatchesOf(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return {MultiplyPatch<kIndex / kPatchVectors + 1, kIndex % kPatchVectors + 1, kBFloat16, kRagged>...};
+  return {MultiplyPatch<kIndex / kPatchVectors + 1, kIndex % kPatchVectors + 1, kWeights>...};
 }
 
-template <bool kBFloat16, bool kRagged>
+template <Weights kWeights>
 constexpr PatchTable kPatches =
-    PatchesOf<kBFloat16, kRagged>(std::make_integer_sequence<int, kPatchRows * kPatchVectors>());
+    PatchesOf<kWeights>(std::make_integer_sequence<int, kPatchRows * kPatchVectors>());
+
+const PatchTable& PatchesFor(Weights weights, bool ragged) {
+  if (weights == Weights::kBFloat16Panels) return kPatches<Weights::kBFloat16Panels>;
+  if (weights == Weights::kFloat16Panels) return kPatches<Weights::kFloat16Panels>;
+  return weights == Weights::kRows && ragged ? kPatches<Weights::kRows> : kPatches<Weights::kPanels>;
+}
 
 void MultiplyTile(const Product& product) {
-  const bool panels = product.weights != Product::Weights::kRows;
-  const bool bfloat16 = product.weights == Product::Weights::kBFloat16Panels;
+  const bool panels = product.weights != Weights::kRows;
+  const bool bfloat16 = product.weights == Weights::kBFloat16Panels;
   const int64_t depth = bfloat16 ? product.depth / 2 : product.depth;
   const int64_t passes = (depth + kDeepestPass - 1) / kDeepestPass;
   const int64_t pass_depth = (depth + passes - 1) / passes;
   const int64_t row_patches = (product.rows + kPatchRows - 1) / kPatchRows;
   const auto* a = static_cast<const float*>(product.a);
-  const auto* b = static_cast<const float*>(product.b);
+  const auto* b = static_cast<const char*>(product.b);
+  const int64_t bytes = product.weights == Weights::kFloat16Panels ? 2 : 4;
 
   Patch patch;
   patch.a_row_stride = bfloat16 ? product.a_row_stride / 2 : product.a_row_stride;
-  patch.b_row_stride = panels ? kPanelWidth : product.b_row_stride;
-  patch.b_vector_stride = panels && kLanes == kPanelWidth ? depth * kPanelWidth : kLanes;
+  patch.b_row_stride = (panels ? kPanelWidth : product.b_row_stride) * bytes;
+  patch.b_vector_stride = (panels && kLanes == kPanelWidth ? depth * kPanelWidth : kLanes) * bytes;
   patch.c_row_stride = product.c_row_stride;
   const auto b_at = [&](int64_t k, int64_t column) {
     return b + k * patch.b_row_stride +
-           (panels ? column / kPanelWidth * kPanelWidth * depth + column % kPanelWidth : column);
+           (panels ? column / kPanelWidth * kPanelWidth * depth + column % kPanelWidth : column) * bytes;
   };
 
   for (int64_t column = 0; column < product.columns; column += kPatchColumns) {
     const int width = std::min<int64_t>(kPatchColumns, product.columns - column);
     const int vectors = (width + kLanes - 1) / kLanes;
     patch.last_lanes = width - (vectors - 1) * kLanes;
-    const PatchTable& patches = bfloat16                               ? kPatches<true, false>
-                                : panels || patch.last_lanes == kLanes ? kPatches<false, false>
-                                                                       : kPatches<false, true>;
+    const PatchTable& patches = PatchesFor(product.weights, patch.last_lanes < kLanes);
     for (int64_t k = 0; k < depth; k += pass_depth) {
       patch.b = b_at(k, column);
       patch.depth = std::min(pass_depth, depth - k);
@@ -154,7 +169,7 @@ void MultiplyTile(const Product& product) {
         patch.upcoming = !fetches    ? patch.b
                          : last_pass ? b_at(0, column + kPatchColumns + panel * kPanelWidth)
                                      : b_at(k + pass_depth, column + panel * kPanelWidth);
-        patch.upcoming_stride = fetches ? kLineWords : 0;
+        patch.upcoming_stride = fetches ? patch.b_row_stride : 0;
         patch.a = a + row * patch.a_row_stride + k;
         patch.c = product.c + row * product.c_row_stride + column;
         patches[(rows - 1) * kPatchVectors + vectors - 1](patch);

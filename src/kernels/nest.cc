@@ -153,8 +153,12 @@ void CompleteNest(const Loops& loops, const Group& group, size_t member, const I
   const Loop& loop = loops.loops[group.loops[member]];
   Axes axes(loops, group, member, nest);
   if (loop.kind == Loop::Kind::kMatMul) {
-    const bool bfloat16 = nest.cursors[1].type == Type::kBF16;
-    if (loop.packed) nest.weights = bfloat16 ? Product::Weights::kBFloat16Panels : Product::Weights::kPanels;
+    using enum Product::Weights;
+    const Type type = nest.cursors[1].type;
+    nest.weights = !loop.packed          ? kRows
+                   : type == Type::kF16  ? kFloat16Panels
+                   : type == Type::kBF16 ? kBFloat16Panels
+                                         : kPanels;
     return;
   }
   axes.Coalesce();

@@ -119,6 +119,8 @@ void TileProduct(const Loops& loops, int cores, Group& group, size_t member) {
 void ChooseTiles(const Loops& loops, int cores, Group& group) {
   for (size_t member = group.loops.size(); member-- > 0;) {
     if (loops.loops[group.loops[member]].kind != Loop::Kind::kMatMul) continue;
+    // Consecutive tiles should share the product's operands, whatever order the last loop writes in.
+    std::ranges::sort(group.axes, {}, [&](const SharedAxis& axis) { return axis.axis_in_loop[member]; });
     TileProduct(loops, cores, group, member);
     // Panels are addressed only at multiples of their width.
     for (SharedAxis& axis : group.axes) {

@@ -33,8 +33,9 @@ std::string_view Fault(const Program& program, int value) {
                                         !IsInputOf(program, operands[1], {Type::kI32, Type::kI64}))) {
     return "needs an input as its table and an integer input as its indices";
   }
-  if (instruction.op == Op::kMatMulPacked && !IsInputOf(program, operands[1], {Type::kF32, Type::kBF16})) {
-    return "needs an f32 or bf16 input as its weight";
+  if (instruction.op == Op::kMatMulPacked &&
+      !IsInputOf(program, operands[1], {Type::kF32, Type::kF16, Type::kBF16})) {
+    return "needs a float input as its weight";
   }
   return {};
 }

@@ -1,0 +1,14 @@
+#ifndef ONNX_FUSE_PASSES_FUSE_ATTENTION_H_
+#define ONNX_FUSE_PASSES_FUSE_ATTENTION_H_
+
+#include "passes/fuse/candidates.h"
+
+namespace onnx_fuse::fuse {
+
+// Makes a whole of each MatMul → fusible ops with a reduction → MatMul whose scores nothing else reads, with
+// the views and scalings of its queries, keys and values.
+void JoinAttention(Candidates& candidates);
+
+}  // namespace onnx_fuse::fuse
+
+#endif  // ONNX_FUSE_PASSES_FUSE_ATTENTION_H_

@@ -1,0 +1,64 @@
+#ifndef ONNX_FUSE_PASSES_FUSE_BUILDER_H_
+#define ONNX_FUSE_PASSES_FUSE_BUILDER_H_
+
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "onnx_fuse/graph.h"
+#include "onnx_fuse/options.h"
+#include "src/program/program.h"
+
+namespace onnx_fuse::fuse {
+
+// How a program stores this element type, if it can read it at all.
+std::optional<program::Type> StoredAs(ElementType type);
+
+// What one input of a fused node is made from.
+struct Source {
+  enum class Form : uint8_t { kTensor, kShape, kPacked, kPackedTransposed };
+
+  Value* value;
+  Form form = Form::kTensor;
+
+  bool is_packed() const { return form == Form::kPacked || form == Form::kPackedTransposed; }
+  bool operator==(const Source&) const = default;
+  template <typename H>
+  friend H AbslHashValue(H state, const Source& source) {
+    return H::combine(std::move(state), source.value, source.form);
+  }
+};
+
+// Writes a program, and keeps track of which of its values each graph value is.
+class Builder {
+ public:
+  explicit Builder(Precision precision) : precision_(precision) {}
+
+  // A graph value: one that was defined, a scalar constant, or else a new input.
+  int Read(Value* value);
+  int Input(Source source);
+  void Define(const Value* value, int as);
+  bool Defines(const Value* value) const { return defined_.contains(value); }
+
+  int Constant(double number);
+  int Emit(program::Op op, std::vector<int> operands, std::vector<int64_t> integers = {});
+  // a / b, as a product where that is exact, or where b is a norm's square root and so rounded already.
+  int Divide(int a, int b);
+
+  const program::Program& program() const { return program_; }
+  const std::vector<Source>& sources() const { return sources_; }  // One for each kInput, in order.
+
+ private:
+  int Add(program::Instruction instruction);
+
+  Precision precision_;
+  program::Program program_;
+  std::vector<bool> follows_reduction_;
+  std::vector<Source> sources_;
+  absl::flat_hash_map<Source, int> inputs_;
+  absl::flat_hash_map<const Value*, int> defined_;
+};
+
+}  // namespace onnx_fuse::fuse
+
+#endif  // ONNX_FUSE_PASSES_FUSE_BUILDER_H_

@@ -1,0 +1,202 @@
+// Every node gets a level, and an edge between different regions always leads to a higher one. So no path
+// leaves a region and comes back, and regions on one level may be merged freely.
+
+#include "passes/fuse/regions.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "passes/fuse/packing.h"
+
+namespace onnx_fuse::fuse {
+namespace {
+
+class Planner {
+ public:
+  explicit Planner(Candidates& candidates) : candidates_(candidates), sets_(candidates.size()) {
+    for (int i = 0; i < std::ssize(sets_); ++i) sets_[i] = {i, 0, candidates[i].instructions, {i}};
+  }
+
+  std::vector<Region> Run() {
+    for (int position = 0; position < std::ssize(sets_); ++position) {
+      const int whole = candidates_[position].whole;
+      if (whole < 0 || whole == position) {
+        Place(position);
+      } else {
+        Merge(whole, position);
+      }
+    }
+    std::vector<int> roots = FusibleRoots();
+    std::ranges::stable_sort(roots, std::greater(), [&](int root) { return sets_[root].level; });
+    for (const int root : roots) Sink(root);
+
+    std::vector<Region> regions;
+    for (const int root : FusibleRoots()) {
+      std::ranges::sort(sets_[root].members);
+      Region& region = regions.emplace_back();
+      for (const int member : sets_[root].members) region.push_back(candidates_[member].node);
+    }
+    std::ranges::sort(regions, {}, [](const Region& region) { return region.front()->position(); });
+    return regions;
+  }
+
+ private:
+  struct Set {
+    int parent;
+    int level;
+    int instructions;
+    std::vector<int> members;
+  };
+
+  int Root(int position) {
+    while (sets_[position].parent != position)
+      position = sets_[position].parent = sets_[sets_[position].parent].parent;
+    return position;
+  }
+  int Root(const Candidate& candidate) { return Root(candidate.node->position()); }
+
+  std::vector<int> FusibleRoots() {
+    std::vector<int> roots;
+    for (int i = 0; i < std::ssize(sets_); ++i) {
+      if (!candidates_[i].objection && Root(i) == i) roots.push_back(i);
+    }
+    return roots;
+  }
+
+  // The result has the level of `into`.
+  void Merge(int into, int from) {
+    Set& target = sets_[Root(into)];
+    Set& source = sets_[Root(from)];
+    if (&target == &source) return;
+    if (target.members.size() < source.members.size()) target.members.swap(source.members);
+    target.members.insert(target.members.end(), source.members.begin(), source.members.end());
+    target.instructions += source.instructions;
+    source = {target.parent};
+  }
+
+  // Products and lookups read their operands many times or out of order, so those come from memory. They may
+  // start a region, but never continue one.
+  static bool CanFuse(const Candidate& producer, const Candidate& reader, int input) {
+    if (producer.objection || reader.objection || reader.whole >= 0 || reader.family == Family::kLookup)
+      return false;
+    return reader.family != Family::kProduct || input == 2;
+  }
+
+  // Gives a node, or the whole that it ends, the lowest level it can have, and merges it with its producers
+  // there.
+  void Place(int position) {
+    const int self = Root(position);
+    int level = 0;
+    std::vector<int> neighbours;
+    const auto note = [&](const Candidate& reader, const Value* value, int input) {
+      const Candidate* producer = candidates_.ProducerOf(value);
+      if (producer == nullptr || Root(*producer) == self) return;
+      const bool fuses = CanFuse(*producer, reader, input);
+      level = std::max(level, sets_[Root(*producer)].level + (fuses ? 0 : 1));
+      if (fuses) neighbours.push_back(Root(*producer));
+    };
+    for (const int member : sets_[self].members) {
+      const Candidate& reader = candidates_[member];
+      for (int i = 0; i < std::ssize(reader.node->inputs()); ++i) note(reader, reader.node->input(i), i);
+      for (const Value* captured : reader.node->captures()) note(reader, captured, 0);
+    }
+    std::erase_if(neighbours, [&](int root) { return sets_[root].level != level; });
+    std::ranges::sort(neighbours);
+    neighbours.erase(std::ranges::unique(neighbours).begin(), neighbours.end());
+    int instructions = sets_[self].instructions;
+    for (const int root : neighbours) instructions += sets_[root].instructions;
+    const bool fits = neighbours.empty() || instructions <= kMostInstructions;
+    sets_[self].level = fits ? level : level + 1;
+    for (const int root : fits ? neighbours : std::vector<int>()) Merge(self, root);
+    JoinSibling(candidates_[position]);
+  }
+
+  // Products of one input with several weights, such as Q, K and V, run as one node.
+  void JoinSibling(const Candidate& product) {
+    if (product.objection || !HasConstantWeight(*product.node)) return;
+    int& sibling = product_of_.try_emplace(product.node->input(0), Root(product)).first->second;
+    const Set& ours = sets_[Root(product)];
+    const Set& theirs = sets_[Root(sibling)];
+    if (ours.level == theirs.level && ours.instructions + theirs.instructions <= kMostInstructions / 2) {
+      Merge(sibling, Root(product));
+    }
+    sibling = Root(product);
+  }
+
+  // The lowest level can be too early: a side branch belongs with the one region that reads it.
+  void Sink(int root) {
+    int target = -1;
+    for (const int member : sets_[root].members) {
+      for (const Value* value : candidates_[member].node->outputs()) {
+        for (const Use& use : value != nullptr ? std::span(value->uses()) : std::span<const Use>()) {
+          const Candidate& reader = candidates_.ReaderOf(use);
+          if (Root(reader) == root) continue;
+          if (!CanFuse(candidates_[member], reader, use.index) || (target >= 0 && target != Root(reader)))
+            return;
+          target = Root(reader);
+        }
+      }
+    }
+    if (target >= 0 && sets_[root].instructions + sets_[target].instructions <= kMostInstructions)
+      Merge(target, root);
+  }
+
+  Candidates& candidates_;
+  std::vector<Set> sets_;
+  absl::flat_hash_map<const Value*, int> product_of_;
+};
+
+bool IsReadOutside(const Value& value, const absl::flat_hash_set<const Node*>& inside) {
+  return value.is_output() ||
+         std::ranges::any_of(value.uses(), [&](const Use& use) { return !inside.contains(use.node); });
+}
+
+// ONNX Runtime reshapes for free, and we would copy. So a reshape leaves the region if its result is an
+// output and its source is in memory anyway.
+void DropCopies(Region& region, Candidates& candidates) {
+  absl::flat_hash_set<const Node*> inside(region.begin(), region.end());
+  const auto is_reshape = [&](const Node* node) {
+    const Candidate& candidate = candidates[node->position()];
+    return candidate.family == Family::kReshape && candidate.whole < 0;
+  };
+  for (size_t i = region.size(); i-- > 0;) {
+    const Node* node = region[i];
+    if (!is_reshape(node) || !IsReadOutside(*node->output(), inside)) continue;
+    const Value* source = node->input(0);
+    while (inside.contains(source->producer()) && is_reshape(source->producer()) &&
+           !IsReadOutside(*source, inside)) {
+      source = source->producer()->input(0);
+    }
+    if (inside.contains(source->producer()) && !IsReadOutside(*source, inside)) continue;
+    // Outside the region, it must not stand between two of its nodes.
+    const bool read_inside =
+        std::ranges::any_of(node->output()->uses(), [&](const Use& u) { return inside.contains(u.node); });
+    if (read_inside && inside.contains(node->input(0)->producer())) continue;
+    inside.erase(node);
+    candidates[node->position()].objection = NoGain("ONNX Runtime reshapes without copying.");
+  }
+  std::erase_if(region, [&](const Node* node) { return !inside.contains(node); });
+}
+
+}  // namespace
+
+std::vector<Region> PlanRegions(Candidates& candidates) {
+  std::vector<Region> regions = Planner(candidates).Run();
+  for (Region& region : regions) DropCopies(region, candidates);
+  std::erase_if(regions, [](const Region& region) { return region.empty(); });
+  return regions;
+}
+
+std::vector<Value*> OutputsOf(const Region& region) {
+  const absl::flat_hash_set<const Node*> inside(region.begin(), region.end());
+  std::vector<Value*> outputs;
+  for (const Node* node : region) {
+    for (Value* value : node->outputs()) {
+      if (value != nullptr && IsReadOutside(*value, inside)) outputs.push_back(value);
+    }
+  }
+  return outputs;
+}
+
+}  // namespace onnx_fuse::fuse
