@@ -35,6 +35,7 @@ include(cmake/targets.cmake)
 add_subdirectory(src)
 add_subdirectory(passes)
 add_subdirectory(cli)
+include(cmake/install.cmake)
 
 if(ONNX_FUSE_TESTS)
   enable_testing()

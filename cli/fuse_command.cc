@@ -102,7 +102,9 @@ absl::StatusOr<int> Run(FuseFlags& flags) {
   ABSL_ASSIGN_OR_RETURN(const FuseResult result, Fuse(flags.input, flags.options));
   // All that can be refused comes before the model is written.
   ShowProgress("report");
-  ABSL_ASSIGN_OR_RETURN(Report report, MakeReport(result, {flags.output, flags.check.options.inputs.dims}));
+  const bool summary_only = flags.no_report && flags.report.explain.empty();
+  ABSL_ASSIGN_OR_RETURN(Report report,
+                        MakeReport(result, {flags.output, flags.check.options.inputs.dims, summary_only}));
   ABSL_ASSIGN_OR_RETURN(const std::string explanations, Explanations(report, flags.report));
   ABSL_ASSIGN_OR_RETURN(const std::optional<int64_t> bytes, CheckAndSave(result, flags));
   if (!bytes) {

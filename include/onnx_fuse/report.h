@@ -124,6 +124,7 @@ struct ReportOptions {
   // Where the model is saved. If it is set, the caller sets Report::after.file_bytes to what Save returns.
   std::filesystem::path output;
   std::map<std::string, int64_t> dims;  // Values for symbolic sizes, in place of the defaults.
+  bool summary_only = false;            // Work out only what RenderSummary needs.
 };
 
 absl::StatusOr<Report> MakeReport(const FuseResult& result, const ReportOptions& options = {});

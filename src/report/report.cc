@@ -44,6 +44,14 @@ class Builder {
  public:
   Builder(const FuseResult& result, Report& report) : result_(result), report_(report) {}
 
+  void BuildSummary() {
+    result_.original->ForEachNode([&](const Node& node) { Tally(node, report_.before); });
+    result_.model->ForEachNode([&](const Node& node) {
+      Tally(node, report_.after);
+      if (analysis::IsFused(node)) AddInstance(node, {}, 0);
+    });
+  }
+
   void Build() {
     originals_.reserve(result_.original->CountNodes());
     report_.nodes.reserve(result_.original->CountNodes());
@@ -51,7 +59,6 @@ class Builder {
     result_.original->ForEachNode([&](const Node& node) { AddOriginal(node); });
     result_.model->ForEachNode([&](const Node& node) { AddOptimized(node); });
 
-    report_.elementwise = analysis::MeasureCoverage(*result_.model);
     report_.stops = FindStops(*result_.original, [&](const Node& a, const Node& b) {
       const Report::Fate& fate = FateOf(a);
       return fate.status == "fused" && fate.into == FateOf(b).into;
@@ -175,7 +182,9 @@ absl::StatusOr<Report> MakeReport(const FuseResult& result, const ReportOptions&
   ABSL_ASSIGN_OR_RETURN(made.dims, report::ChooseDims(*result.original, *result.model, options.dims));
   made.before.file_bytes = result.input_bytes;
   if (options.output.empty()) made.after.file_bytes = SerializedSize(*result.model);
-  report::Builder(result, made).Build();
+  made.elementwise = analysis::MeasureCoverage(*result.model);
+  report::Builder builder(result, made);
+  options.summary_only ? builder.BuildSummary() : builder.Build();
   return made;
 }
 

@@ -1,0 +1,55 @@
+name: onnx-fuse
+description: Optimize an ONNX model and check the result, or check a model from another optimizer.
+branding:
+  icon: zap
+  color: blue
+
+inputs:
+  model:
+    description: The original model.
+    required: true
+  output:
+    description: Optimize the model, and write it here if it passes the check.
+    default: ""
+  candidate:
+    description: Check this model against the original instead. With neither, the original is checked alone.
+    default: ""
+  min-fused:
+    description: Fail if a smaller percentage of elementwise ops is fused.
+    default: ""
+  min-speedup:
+    description: Fail if the result is not this many times as fast.
+    default: ""
+  args:
+    description: More arguments for onnx-fuse, split at white space.
+    default: ""
+  reports:
+    description: The folder for the reports, the check's results and a failing input.
+    default: onnx-fuse-reports
+  package:
+    description: A wheel's path or URL. By default the action builds its own source, which needs conda.
+    default: ""
+
+outputs:
+  ops-library:
+    description: The path of libonnx_fuse_ops.so, to deploy with the model.
+    value: ${{ steps.install.outputs.ops-library }}
+
+runs:
+  using: composite
+  steps:
+    - id: install
+      shell: bash
+      env:
+        PACKAGE: ${{ inputs.package }}
+      run: '"$GITHUB_ACTION_PATH/scripts/action" install'
+    - shell: bash
+      env:
+        MODEL: ${{ inputs.model }}
+        OUTPUT: ${{ inputs.output }}
+        CANDIDATE: ${{ inputs.candidate }}
+        MIN_FUSED: ${{ inputs.min-fused }}
+        MIN_SPEEDUP: ${{ inputs.min-speedup }}
+        ARGS: ${{ inputs.args }}
+        REPORTS: ${{ inputs.reports }}
+      run: '"$GITHUB_ACTION_PATH/scripts/action" run'

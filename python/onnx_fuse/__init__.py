@@ -1,0 +1,25 @@
+"""Simplifies ONNX models, fuses their operators for CPUs, and runs the result in ONNX Runtime."""
+
+from onnx_fuse._commands import CheckFailed, CheckResult, Error, Report, check, fuse
+from onnx_fuse._runtime import InferenceSession, ops_library, register
+
+__all__ = [
+    "CheckFailed",
+    "CheckResult",
+    "Error",
+    "InferenceSession",
+    "Report",
+    "check",
+    "fuse",
+    "ops_library",
+    "register",
+]
+
+
+def __getattr__(name: str) -> str:
+    # Looked up on demand, since importing importlib.metadata would double the start-up of the command.
+    if name != "__version__":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib.metadata import version
+
+    return version("onnx-fuse")

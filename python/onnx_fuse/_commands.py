@@ -1,0 +1,233 @@
+"""fuse and check. They run the bundled program, whose protobuf could not share a process with pip's onnx."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
+
+if TYPE_CHECKING:
+    import onnx
+    from typing_extensions import TypeAlias
+
+    File: TypeAlias = str | os.PathLike[str]
+    Model: TypeAlias = File | onnx.ModelProto
+    Shapes: TypeAlias = Mapping[str, Sequence[int]]
+    Inputs: TypeAlias = File | Mapping[str, Any]
+
+PROGRAM = Path(__file__).resolve().parent / "bin" / "onnx-fuse"
+
+
+class Totals(TypedDict):
+    nodes: int
+    file_bytes: int
+    traffic_bytes: float
+    unsized_values: int
+
+
+class Coverage(TypedDict):
+    fused: int
+    unfused: int
+    percent: float
+
+
+class Report(TypedDict):
+    """The JSON report. docs/report.md describes it."""
+
+    format: str
+    version: int
+    tool_version: str
+    input: str
+    output: str
+    bfloat16_products: bool
+    dims: dict[str, int]
+    before: Totals
+    after: Totals
+    elementwise: Coverage
+    ops: list[dict[str, Any]]
+    passes: list[dict[str, Any]]
+    chains: list[dict[str, int]]
+    regions: list[dict[str, Any]]
+    unfused: list[dict[str, Any]]
+    stops: list[dict[str, Any]]
+    nodes: list[dict[str, str]]
+    mapping: list[dict[str, Any]]
+
+
+class CheckResult(dict[str, Any]):
+    """The JSON result of a check. It is true if the check passed, and prints as the command's output."""
+
+    def __init__(self, fields: Mapping[str, Any], text: str) -> None:
+        super().__init__(fields)
+        self._text = text
+
+    @property
+    def passed(self) -> bool:
+        return bool(self["passed"])
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        return self._text
+
+
+class Error(RuntimeError):
+    """Bad input or usage."""
+
+
+class CheckFailed(Error):
+    """The model that fuse(check=True) made did not pass, and was not written."""
+
+    @property
+    def result(self) -> CheckResult:
+        return cast(CheckResult, self.args[0])
+
+
+def fuse(
+    model: Model,
+    output: File,
+    *,
+    target: Literal["fused", "standard"] | None = None,
+    precision: Literal["float32", "bf16"] | None = None,
+    fuse_all: bool = False,
+    input_shapes: Shapes | None = None,
+    outputs: Iterable[str] = (),
+    opset: int | None = None,
+    passes: Iterable[str] = (),
+    skip: Iterable[str] = (),
+    external_data: bool = False,
+    dims: Mapping[str, int] | None = None,
+    reports: File | Iterable[File] = (),
+    check: bool = False,
+    inputs: Inputs | Iterable[Inputs] = (),
+    atol: float | None = None,
+    rtol: float | None = None,
+) -> Report:
+    """Optimizes `model`, writes it to `output` and returns the report. The keywords are the command's flags."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        report, verdict = folder / "report.json", folder / "check.json"
+        samples = _input_files(inputs, folder)
+        check = check or bool(samples) or atol is not None or rtol is not None
+        finished = _run(
+            [_model_file(model, folder / "model.onnx"), _path(output)],
+            target=target,
+            precision=precision,
+            fuse_all=fuse_all,
+            input_shape=_shapes(input_shapes),
+            outputs=_listed(outputs),
+            opset=opset,
+            passes=_listed(passes),
+            skip=_listed(skip),
+            external_data=external_data,
+            dim=_dims(dims),
+            report=[report, *map(_path, _listed(reports))],
+            inputs=samples,
+            atol=atol,
+            rtol=rtol,
+            check_report=verdict if check else None,
+        )
+        if finished.returncode == 1:
+            raise CheckFailed(CheckResult(json.loads(verdict.read_bytes()), finished.stdout))
+        return cast(Report, json.loads(report.read_bytes()))
+
+
+def check(
+    original: Model,
+    candidate: Model | None = None,
+    *,
+    inputs: Inputs | Iterable[Inputs] = (),
+    test_shapes: Shapes | None = None,
+    dims: Mapping[str, int] | None = None,
+    seed: int | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    min_fused: float | None = None,
+    min_speedup: float | None = None,
+    input_shapes: Shapes | None = None,
+    outputs: Iterable[str] = (),
+    threads: int | None = None,
+    save_input: File | None = None,
+    reports: File | Iterable[File] = (),
+) -> CheckResult:
+    """Compares `candidate` with `original`, or validates `original` alone. Raises Error if nothing could be run."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        verdict = folder / "check.json"
+        models = [_model_file(original, folder / "original.onnx")]
+        if candidate is not None:
+            models.append(_model_file(candidate, folder / "candidate.onnx"))
+        if save_input is None and Path(models[-1]).parent == folder:
+            save_input = Path(tempfile.gettempdir(), f"onnx-fuse-{folder.name}.failing-input.npz")
+        finished = _run(
+            ["check", *models],
+            inputs=_input_files(inputs, folder),
+            test_shape=_shapes(test_shapes),
+            dim=_dims(dims),
+            seed=seed,
+            atol=atol,
+            rtol=rtol,
+            min_fused=min_fused,
+            min_speedup=min_speedup,
+            input_shape=_shapes(input_shapes),
+            outputs=_listed(outputs),
+            threads=threads,
+            save_input=save_input and _path(save_input),
+            report=[verdict, *map(_path, _listed(reports))],
+        )
+        return CheckResult(json.loads(verdict.read_bytes()), finished.stdout)
+
+
+def _run(arguments: list[str], **flags: Any) -> subprocess.CompletedProcess[str]:
+    for name, value in flags.items():
+        flag = "--" + name.replace("_", "-")
+        for item in value if isinstance(value, list) else [value]:
+            if item is not None and item is not False:
+                arguments.append(flag if item is True else f"{flag}={item}")
+    finished = subprocess.run([PROGRAM, *arguments], capture_output=True, encoding="utf-8", errors="replace")
+    if finished.returncode not in (0, 1):
+        message = finished.stderr.strip().removeprefix("onnx-fuse: ")
+        raise Error(message or f"the program ended with status {finished.returncode}")
+    return finished
+
+
+def _path(file: File) -> str:
+    # An absolute path cannot be taken for a flag or a subcommand.
+    return os.path.join(os.getcwd(), file)
+
+
+def _listed(values: Any) -> list[Any]:
+    return [values] if isinstance(values, (str, os.PathLike, Mapping)) else list(values)
+
+
+def _shapes(shapes: Shapes | None) -> list[str]:
+    return [f"{name}:{','.join(map(str, shape))}" for name, shape in (shapes or {}).items()]
+
+
+def _dims(dims: Mapping[str, int] | None) -> list[str]:
+    return [f"{name}={size}" for name, size in (dims or {}).items()]
+
+
+def _model_file(model: Model, spare: Path) -> str:
+    if isinstance(model, (str, os.PathLike)):
+        return _path(model)
+    spare.write_bytes(model.SerializeToString())
+    return str(spare)
+
+
+def _input_files(inputs: Inputs | Iterable[Inputs], folder: Path) -> list[str]:
+    files = []
+    for index, sample in enumerate(_listed(inputs)):
+        if isinstance(sample, Mapping):
+            import numpy
+
+            files.append(str(folder / f"inputs{index}.npz"))
+            numpy.savez(files[-1], **sample)
+        else:
+            files.append(_path(sample))
+    return files

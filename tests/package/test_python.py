@@ -1,0 +1,71 @@
+import importlib.metadata
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_fuse
+import onnxruntime
+import pytest
+
+X = {"x": np.random.default_rng(0).normal(size=(2, 9, 64)).astype(np.float32)}
+
+
+def test_fuses_a_proto_and_runs_it_on_the_kernels():
+    report = onnx_fuse.fuse(onnx.load("model.onnx"), Path("-out.onnx"), fuse_all=True)
+    assert report["after"]["nodes"] == len(onnx.load("-out.onnx").graph.node) < report["before"]["nodes"]
+    assert report.keys() == onnx_fuse.Report.__annotations__.keys()
+
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling = True
+    session = onnx_fuse.InferenceSession("-out.onnx", onnx_fuse.register(options))
+    expected = onnxruntime.InferenceSession("model.onnx").run(None, X)
+    np.testing.assert_allclose(session.run(None, X), expected, atol=1e-5)
+    events = json.loads(Path(session.end_profiling()).read_text())
+    assert any(event.get("args", {}).get("op_name", "").startswith("Fused0") for event in events)
+
+
+def test_passes_options_on():
+    onnx_fuse.fuse(
+        "model.onnx", "out.onnx", target="standard", input_shapes={"x": (2, 9, 64)}, reports="r.md", inputs=X
+    )
+    model = onnx.load("out.onnx")
+    assert not model.functions
+    assert model.graph.input[0].type.tensor_type.shape.dim[1].dim_value == 9
+    assert "Fusion report" in Path("r.md").read_text()
+
+
+def test_a_check_is_true_only_if_it_passed():
+    assert onnx_fuse.check("model.onnx")
+    assert onnx_fuse.check("model.onnx", onnx.load("model.onnx"), inputs=X, atol=0, rtol=0).passed
+    result = onnx_fuse.check("model.onnx", "wrong.onnx")
+    assert not result
+    assert result["divergence"]["node"] == "gelu_half"
+    assert "gelu_half" in str(result)
+
+
+def test_raises_with_the_cause():
+    with pytest.raises(onnx_fuse.Error, match="missing.onnx: No such file"):
+        onnx_fuse.fuse("missing.onnx", "out.onnx")
+
+
+def test_a_failed_check_raises_and_writes_no_model():
+    with pytest.raises(onnx_fuse.CheckFailed) as caught:
+        onnx_fuse.fuse("model.onnx", "out.onnx", fuse_all=True, precision="bf16", check=True, atol=0, rtol=0)
+    assert not caught.value.result
+    assert not os.path.exists("out.onnx")
+
+
+@pytest.mark.parametrize("order", ["onnx_fuse, onnx, onnxruntime", "onnxruntime, onnx, onnx_fuse"])
+def test_any_import_order(order):
+    code = "onnx_fuse.fuse(onnx.load('model.onnx'), 'o.onnx', fuse_all=True); onnx_fuse.InferenceSession(onnx.load('o.onnx'))"
+    subprocess.run([sys.executable, "-c", f"import {order}; {code}"], check=True)
+
+
+def test_the_command_and_the_module_agree(cli):
+    assert cli("--version") == f"onnx-fuse {onnx_fuse.__version__}\n"
+    assert cli("ops-library") == onnx_fuse.ops_library() + "\n"
+    assert "NOTICE" in {file.name for file in importlib.metadata.files("onnx-fuse")}
