@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -66,7 +67,7 @@ def test_a_fused_model_runs_both_ways(cli):
     printed = cli("model.onnx", "out.onnx", "--fuse-all", "--min-fused", "100")
     assert "heads (kernels)" in printed and "heads (function bodies)" in printed
     assert "fused: " in cli("bench", "model.onnx", "out.onnx", "--seconds", "0")
-    assert "min-speedup  FAILED" in cli("check", "model.onnx", "out.onnx", "--min-speedup", "1e6", code=1)
+    assert re.search("min-speedup +FAILED", cli("check", "model.onnx", "out.onnx", "--min-speedup", "1e6", code=1))
 
 
 def test_a_failed_check_keeps_the_old_output(cli):
@@ -78,7 +79,7 @@ def test_a_failed_check_keeps_the_old_output(cli):
 
 def test_check_follows_what_was_asked_for(cli):
     cli("model.onnx", "out.onnx", "--input-shape", "x:1,7,64", "--outputs", "gelu", "--check")
-    assert "interface  FAILED" in cli("check", "model.onnx", "out.onnx", code=1)
+    assert re.search("interface +FAILED", cli("check", "model.onnx", "out.onnx", code=1))
     cli("check", "model.onnx", "out.onnx", "--input-shape", "x:1,7,64", "--outputs", "gelu")
 
 

@@ -61,7 +61,7 @@ def test_a_failed_check_raises_and_writes_no_model():
 
 @pytest.mark.parametrize("order", ["onnx_fuse, onnx, onnxruntime", "onnxruntime, onnx, onnx_fuse"])
 def test_any_import_order(order):
-    code = "onnx_fuse.fuse(onnx.load('model.onnx'), 'o.onnx', fuse_all=True); onnx_fuse.InferenceSession(onnx.load('o.onnx'))"
+    code = "onnx_fuse.fuse(onnx.load('model.onnx'), 'o.onnx'); onnx_fuse.InferenceSession(onnx.load('o.onnx'))"
     subprocess.run([sys.executable, "-c", f"import {order}; {code}"], check=True)
 
 

@@ -62,6 +62,45 @@ TEST(Report, GroupsRefusalsByReasonWithTheCostliestFirst) {
   EXPECT_THAT(Explain(report, "SMA").status().message(), HasSubstr("similar: small"));
 }
 
+TEST(Report, FollowsEachNodeAndOutputThroughThePasses) {
+  Options standard{.target = Target::kStandard};
+  const Report report = MakeReport(FuseBytes(testing::ModelBytes(kSimplifiable), standard).value()).value();
+  EXPECT_THAT(report.nodes.at(3), FieldsAre("unused", "Neg", "removed", ""));
+  EXPECT_THAT(report.nodes.at(4), FieldsAre("last", "Sub", "kept", "last"));
+  EXPECT_THAT(report.mapping, ::testing::UnorderedElementsAre(FieldsAre("one", "b", "one", 0),
+                                                              FieldsAre("twin", "c", "one", 0),
+                                                              FieldsAre("last", "y", "last", 0)));
+}
+
+TEST(Report, ListsEqualRegionsOnceWithEveryInstance) {
+  const Report report = ReportOn(R"(g (float[2, 8] x) => (float[2, 8] y) {
+    [a1] a = Sin(x) [b1] b = Exp(a)
+    [wall] c = Hardmax(b)
+    [a2] d = Sin(c) [b2] y = Exp(d)
+  })",
+                                 DefaultPipeline());
+  ASSERT_EQ(report.regions.size(), 1);
+  const Report::Region& region = report.regions[0];
+  EXPECT_EQ(region.formula, "y0 = exp(sin(x0))");
+  EXPECT_THAT(region.inputs, ElementsAre("float[2,8]"));
+  EXPECT_THAT(region.instances.at(1).original_nodes, ElementsAre("a2", "b2"));
+  EXPECT_EQ(region.traffic_saved_bytes, 4 * 64);
+  EXPECT_EQ(report.before.traffic_bytes - report.after.traffic_bytes, 4 * 64);
+  EXPECT_THAT(report.elementwise, FieldsAre(4, 0));
+  EXPECT_THAT(Explain(report, "a1").value(), HasSubstr(region.formula));
+}
+
+TEST(Stops, SayWhetherTheyWereFusedAcross) {
+  const Report report = ReportOn(R"(g (float[4, 4] x) => (float[4, 4] y, float[4, 4] z) {
+    p = MatMul(x, x) a = Relu(p) b = Sin(a) c = Mul(a, b)
+    q = MatMul(c, c) y = Hardmax(q) z = Hardmax<axis = 0>(q)
+  })",
+                                 DefaultPipeline());
+  ASSERT_EQ(report.stops.size(), 2);
+  EXPECT_TRUE(report.stops[0].fused_across);
+  EXPECT_FALSE(report.stops[1].fused_across);
+}
+
 TEST(Stops, ListEveryPathDepthFirst) {
   const Report report = ReportOn(R"(g (float[4, 4] x) => (float[4, 4] y, float[4, 4] z) {
     [product] p = MatMul(x, x)

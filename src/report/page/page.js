@@ -2,7 +2,7 @@
 
 const report = JSON.parse(document.getElementById("data").textContent);
 const main = document.querySelector("main");
-const CHART_ROWS = 10;
+const CHART_ROWS = 7;
 
 function section(id, title, intro, ...content) {
   document.querySelector("nav").append(el("a", { href: `#${id}` }, title));
@@ -64,7 +64,8 @@ function charts() {
 function regionCard(region, position) {
   const types = (letter, list) => list.map((type, i) => `${letter}${i}: ${type}`);
   const summary = [el("b", {}, region.kind), faint(`× ${count(region.count)}`),
-    el("code", { class: "faint" }, region.outputs[0]), el("span", {}, `${bytes(region.traffic_saved_bytes)} saved`)];
+    el("code", { class: "faint" }, region.outputs[0]),
+    el("span", {}, `${bytes(Math.abs(region.traffic_saved_bytes))} ${region.traffic_saved_bytes < 0 ? "added" : "saved"}`)];
   return foldedCard(summary, () => [
     el("div", { class: "grid region" },
       el("div", {},
