@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "absl/base/no_destructor.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -99,7 +100,10 @@ absl::StatusOr<int> Run(FuseFlags& flags) {
   }
   SetInterruptMessage(absl::StrCat("interrupted; ", flags.output, " was not written"));
 
-  ABSL_ASSIGN_OR_RETURN(const FuseResult result, Fuse(flags.input, flags.options));
+  // Freeing a large graph node by node takes a second, and the process is about to exit.
+  static absl::NoDestructor<FuseResult> kept;
+  FuseResult& result = *kept;
+  ABSL_ASSIGN_OR_RETURN(result, Fuse(flags.input, flags.options));
   // All that can be refused comes before the model is written.
   ShowProgress("report");
   const bool summary_only = flags.no_report && flags.report.explain.empty();

@@ -6,7 +6,8 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "src/ir/debug.h"
+#include "src/ir/print.h"
+#include "src/ir/verify.h"
 
 namespace onnx_fuse {
 namespace {
@@ -69,17 +70,15 @@ absl::StatusOr<std::vector<PassRecord>> RunPipeline(const Pipeline& pipeline, Mo
   const Options& options = context.options;
   std::vector<PassRecord> records;
   for (const Stage& stage : pipeline) {
-    const size_t count = stage.passes.size();
-    // The stage has settled once every pass has run since the last change.
-    size_t quiet = 0;
-    for (size_t i = 0; quiet < count && i < count * (stage.repeat ? kMaxRounds : 1); ++i, ++quiet) {
-      const Pass& pass = stage.passes[i % count];
-      if (Lists(options.skip, pass) || (!options.passes.empty() && !Lists(options.passes, pass))) continue;
-      auto record = std::ranges::find(records, pass.name, &PassRecord::name);
-      if (record == records.end()) record = records.insert(record, {pass.name});
+    for (int round = 0; round < (stage.repeat ? kMaxRounds : 1); ++round) {
       const int64_t changes = model.change_count();
-      ABSL_RETURN_IF_ERROR(RunPass(pass, model, context, *record));
-      if (model.change_count() != changes) quiet = -1;
+      for (const Pass& pass : stage.passes) {
+        if (Lists(options.skip, pass) || (!options.passes.empty() && !Lists(options.passes, pass))) continue;
+        auto record = std::ranges::find(records, pass.name, &PassRecord::name);
+        if (record == records.end()) record = records.insert(record, {pass.name});
+        ABSL_RETURN_IF_ERROR(RunPass(pass, model, context, *record));
+      }
+      if (model.change_count() == changes) break;
     }
   }
   return records;

@@ -7,25 +7,13 @@ namespace onnx_fuse {
 
 Pipeline DefaultPipeline() {
   const Stage unpack = {{InlineFunctions(), LiftConstants()}};
-  const Stage simplify = {.passes =
-                              {
-                                  // Before folding, so that nothing dead is computed, and nothing twice.
-                                  RemoveDeadCode(),
-                                  RemoveNoOps(),
-                                  MergeDuplicates(),
-                                  // Before the rest, which read the shapes that it infers.
-                                  FoldConstants(),
-                                  InlineControlFlow(),
-                                  ForwardSequences(),
-                                  SimplifyShapes(),
-                                  MergeLayouts(),
-                                  CancelRoundTrips(),
-                                  FoldPads(),
-                                  FoldScales(),
-                                  FormGemms(),
-                                  FoldIntoWeights(),
-                              },
-                          .repeat = true};
+  const Stage simplify = {
+      {// These come first, so that nothing dead is folded, and nothing twice.
+       RemoveDeadCode(), RemoveNoOps(), MergeDuplicates(),
+       // The rest read the shapes that this infers.
+       FoldConstants(), RemoveNoOps(), InlineControlFlow(), ForwardSequences(), SimplifyShapes(),
+       MergeLayouts(), CancelRoundTrips(), FoldPads(), FoldScales(), FormGemms(), FoldIntoWeights()},
+      /*repeat=*/true};
   // Last, because a fused node is opaque to the passes above. Fusing may bring leftovers side by side.
   const Stage fuse = {.passes = {UseStandardOps(), FuseRegions()}, .repeat = true};
   return {unpack, simplify, fuse};

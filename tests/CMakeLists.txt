@@ -1,6 +1,11 @@
 # One folder per module under test.
 add_subdirectory(support)
+add_subdirectory(ir)
+add_subdirectory(io)
 add_subdirectory(runner)
+add_subdirectory(simplify)
 add_subdirectory(report)
 add_subdirectory(check)
 add_subdirectory(package)
+add_subdirectory(cli)
+add_subdirectory(fuzz)

@@ -3,15 +3,14 @@
 #include <algorithm>
 
 #include <exception>
-#include <locale>
-#include <sstream>
+
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "fmt/format.h"
+
 #include "onnx/defs/parser.h"
-#include "onnx/defs/printer.h"
+#include "src/ir/print.h"
 
 namespace onnx_fuse {
 namespace {
@@ -37,22 +36,6 @@ int BracketDepth(std::string_view text) {
   }
   return deepest;
 }
-
-// Prints the shortest digits that read back exactly, where a stream would round to six. A stream passes
-// floats on as doubles, so they can only be told apart in a model that has no doubles.
-class ExactNumbers : public std::num_put<char> {
- public:
-  explicit ExactNumbers(bool has_doubles) : has_doubles_(has_doubles) {}
-
- private:
-  iter_type do_put(iter_type out, std::ios_base&, char, double value) const override {
-    std::string text = has_doubles_ ? fmt::format("{}", value) : fmt::format("{}", static_cast<float>(value));
-    if (text.find_first_not_of("-0123456789") == std::string::npos) text += ".0";
-    return std::ranges::copy(text, out).out;
-  }
-
-  bool has_doubles_;
-};
 
 // The nodes and weights in one spelling, whichever they were read from.
 std::string Computation(onnx::ModelProto proto) {
@@ -114,23 +97,12 @@ absl::StatusOr<std::string> PrintText(const Model& model) {
   TensorTable table;
   onnx::ModelProto proto = Export(model, table);
   int64_t weight_bytes = 0;
-  bool has_doubles = false;
-  ForEachTensor(proto, [&](const onnx::TensorProto& tensor) {
-    weight_bytes += RawSize(tensor).value_or(0);
-    has_doubles |= tensor.data_type() == onnx::TensorProto::DOUBLE;
-  });
+  ForEachTensor(proto, [&](const onnx::TensorProto& tensor) { weight_bytes += RawSize(tensor).value_or(0); });
   if (weight_bytes > kMaxTextWeightBytes) {
-    return absl::OutOfRangeError(
-        "the weights are over 256 MiB, which is too much for text; write a .onnx file");
+    return absl::OutOfRangeError("the weights are over 256 MiB, which is too much for text; write a .onnx file");
   }
-  ForEachTensor(proto, [&](onnx::TensorProto& tensor) {
-    table.Embed(tensor);
-    SpellOut(tensor);
-  });
-  std::ostringstream stream;
-  stream.imbue(std::locale(std::locale::classic(), new ExactNumbers(has_doubles)));
-  stream << proto << '\n';
-  std::string text = std::move(stream).str();
+  ForEachTensor(proto, [&](onnx::TensorProto& tensor) { table.Embed(tensor); });
+  std::string text = ToText(proto) + "\n";
   onnx::ModelProto reread;
   if (!ParseText(text, reread).ok() || Computation(std::move(reread)) != Computation(std::move(proto))) {
     return absl::InvalidArgumentError("ONNX's text format cannot hold all of this model; write a .onnx file");

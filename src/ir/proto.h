@@ -33,8 +33,6 @@ class TensorTable {
 };
 
 void EmbedTensor(const Tensor& tensor, onnx::TensorProto& proto);
-// Moves raw data that ONNX's printer would leave out into the typed fields.
-void SpellOut(onnx::TensorProto& proto);
 // The size of the tensor's raw data, by its type and shape.
 absl::StatusOr<int64_t> RawSize(const onnx::TensorProto& proto);
 absl::Status CheckRawSize(const onnx::TensorProto& proto, int64_t actual);

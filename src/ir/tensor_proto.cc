@@ -83,20 +83,6 @@ void EmbedTensor(const Tensor& tensor, onnx::TensorProto& proto) {
   tensor.Stream([&](std::string_view piece) { bytes += piece; });
 }
 
-void SpellOut(onnx::TensorProto& proto) {
-  auto type = static_cast<ElementType>(proto.data_type());
-  const int bits = BitWidth(type);
-  const bool is_wide_unsigned = type == ElementType::kUint32 || type == ElementType::kUint64;
-  if (!proto.has_raw_data() || (bits > 16 && !is_wide_unsigned)) return;
-  // Narrow floats are spelled as their bits, and types under 8 bits as packed bytes.
-  if (!IsInteger(type)) type = bits == 16 ? ElementType::kUint16 : ElementType::kUint8;
-  const std::vector<int64_t> values = *Tensor::FromBytes(type, {}, proto.raw_data()).ToInts();
-  proto.clear_raw_data();
-  for (const int64_t value : values) {
-    is_wide_unsigned ? proto.add_uint64_data(value) : proto.add_int32_data(static_cast<int32_t>(value));
-  }
-}
-
 void TensorTable::Park(Tensor tensor, onnx::TensorProto& proto) {
   SetHeader(tensor, proto);
   SetExternalData(proto, kParked, std::ssize(tensors_), tensor.byte_size());

@@ -11,7 +11,7 @@
 #include "gtest/gtest.h"
 #include "onnx/checker.h"
 #include "src/io/load.h"
-#include "src/ir/debug.h"
+#include "src/ir/print.h"
 #include "src/runner/session.h"
 
 namespace onnx_fuse::testing {

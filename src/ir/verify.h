@@ -1,15 +1,12 @@
-#ifndef ONNX_FUSE_SRC_IR_DEBUG_H_
-#define ONNX_FUSE_SRC_IR_DEBUG_H_
+#ifndef ONNX_FUSE_SRC_IR_VERIFY_H_
+#define ONNX_FUSE_SRC_IR_VERIFY_H_
 
-#include <string>
+
 
 #include "absl/status/status.h"
 #include "onnx_fuse/graph.h"
 
 namespace onnx_fuse {
-
-// ONNX's text format, with large tensors left out.
-std::string ToText(const Model& model);
 
 // Checks that the graphs have no cycle, that each value is defined where it is read, and that use lists
 // agree.
@@ -17,4 +14,4 @@ absl::Status Verify(const Model& model);
 
 }  // namespace onnx_fuse
 
-#endif  // ONNX_FUSE_SRC_IR_DEBUG_H_
+#endif  // ONNX_FUSE_SRC_IR_VERIFY_H_

@@ -1,13 +1,13 @@
-#include "src/ir/debug.h"
+#include "src/ir/verify.h"
 
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "onnx/defs/printer.h"
+
 #include "src/ir/editor.h"
-#include "src/ir/proto.h"
+
 
 namespace onnx_fuse {
 namespace {
@@ -50,17 +50,6 @@ absl::Status VerifyGraph(const Graph& graph, absl::flat_hash_set<std::string_vie
 }
 
 }  // namespace
-
-std::string ToText(const Model& model) {
-  TensorTable table;
-  onnx::ModelProto proto = Export(model, table);
-  ForEachTensor(proto, [&](onnx::TensorProto& tensor) {
-    if (table.Find(tensor) == nullptr) return SpellOut(tensor);
-    tensor.mutable_external_data()->DeleteSubrange(1, 2);
-    tensor.mutable_external_data(0)->set_value("elided");
-  });
-  return onnx::ProtoToString(proto);
-}
 
 absl::Status Verify(const Model& model) {
   absl::flat_hash_set<std::string_view> names;

@@ -1,0 +1,1 @@
+onnx_fuse_test(io SOURCES io_test.cc DEPS onnx_fuse_test_support)
