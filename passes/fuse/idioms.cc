@@ -88,9 +88,17 @@ std::optional<Cubic> AsCubic(const Value* value, const Value* x, std::vector<Nod
   return (*b)[0] == 3 ? Multiply(*square, *a) : std::nullopt;
 }
 
-// x × gate × constant, where the gate is sigmoid(αx), 1 + erf(x / √2) or 1 + tanh(√(2/π) (x + 0.044715 x³)).
+// x × gate × constant, where the gate is tanh(softplus x), sigmoid(αx), 1 + erf(x / √2) or
+// 1 + tanh(√(2/π) (x + 0.044715 x³)).
 std::optional<Activation> MatchGate(const Factors& factors, Value* x, const Value* gate) {
   Activation match{program::Op::kSwish, x, 1, factors.nodes};
+  if (Node* tanh = MadeBy(gate, {"Tanh"})) {
+    Node* softplus = MadeBy(tanh->input(0), {"Softplus"});
+    if (softplus == nullptr || softplus->input(0) != x || factors.constant != 1) return std::nullopt;
+    match.op = program::Op::kMish;
+    match.nodes.insert(match.nodes.end(), {tanh, softplus});
+    return match;
+  }
   Node* curve = MadeBy(gate, {"Sigmoid"});
   if (curve == nullptr) {
     Node* sum = MadeBy(gate, {"Add"});

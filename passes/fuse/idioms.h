@@ -16,7 +16,7 @@ namespace onnx_fuse::fuse {
 std::optional<double> ScalarBeside(const Value* value, const Value* beside);
 
 struct Activation {
-  program::Op op;  // kGelu, kGeluTanh or kSwish.
+  program::Op op;  // kGelu, kGeluTanh, kMish or kSwish.
   Value* input;
   float alpha = 1;
   std::vector<Node*> nodes;  // Those that read the input, and those between them and the last.

@@ -11,7 +11,7 @@ namespace {
 
 void UseGelu(Node& node) {
   const std::optional<fuse::Activation> match = fuse::MatchActivation(node);
-  if (!match || match->op == program::Op::kSwish) return;
+  if (!match || (match->op != program::Op::kGelu && match->op != program::Op::kGeluTanh)) return;
   std::vector<Attribute> attributes;
   if (match->op == program::Op::kGeluTanh) attributes.push_back({"approximate", std::string("tanh")});
   Rewriter::Replace(node.output(), Rewriter(node).Op("Gelu", {match->input}, std::move(attributes)));

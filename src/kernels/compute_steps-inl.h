@@ -77,9 +77,12 @@ Handler ApplyHandlerFor(const StepKind& kind) {
   if constexpr (IsArithmetic(kOp)) {
     return ApplyHandlerInOrder<kOp, kFunction, false>(kind.layout);
   } else if constexpr (kOp == Op::kSin || kOp == Op::kCos || kOp == Op::kTan) {
-    return HandlerOf<ApplyToAngles<kFunction, (kOp == Op::kSin ? sinf : kOp == Op::kCos ? cosf : tanf)>>();
+    return HandlerOf<ApplyToAngles<kFunction, (kOp == Op::kSin   ? sinf
+                                               : kOp == Op::kCos ? cosf
+                                                                 : tanf)>,
+                     true>();
   } else {
-    return HandlerOf<Apply<kFunction, program::Info(kOp).operands>>();
+    return HandlerOf<Apply<kFunction, program::Info(kOp).operands>, (program::Info(kOp).cost >= 10)>();
   }
 }
 
@@ -101,6 +104,11 @@ struct Reduction {
     return kOp == Op::kSum ? a + b : kOp == Op::kReduceMax ? math::Max(a, b) : math::Min(a, b);
   }
 
+  // The same, except that a NaN may be lost.
+  HWY_INLINE static V Quick(V a, V b) {
+    return kOp == Op::kSum ? a + b : kOp == Op::kReduceMax ? hn::Max(a, b) : hn::Min(a, b);
+  }
+
   // Vector j, with the identity in the lanes that do not exist.
   template <bool kRagged>
   HWY_INLINE static V Present(const Site& site, const Strip& strip, int j) {
@@ -113,8 +121,12 @@ struct Reduction {
   HWY_INLINE static void CombineAllInto(const Site& site, const Strip& strip, float* total) {
     Strip s;
     ONNX_FUSE_EACH_VECTOR(j) s[j] = Present<kRagged>(site, strip, j);
-    const V all = Combine(Combine(Combine(s[0], s[1]), Combine(s[2], s[3])),
-                          Combine(Combine(s[4], s[5]), Combine(s[6], s[7])));
+    V all = Quick(Quick(Quick(s[0], s[1]), Quick(s[2], s[3])), Quick(Quick(s[4], s[5]), Quick(s[6], s[7])));
+    if constexpr (kOp != Op::kSum) {
+      const M nan = hn::Or(hn::Or(hn::IsEitherNaN(s[0], s[1]), hn::IsEitherNaN(s[2], s[3])),
+                           hn::Or(hn::IsEitherNaN(s[4], s[5]), hn::IsEitherNaN(s[6], s[7])));
+      all = hn::IfThenElse(nan, Splat(kNaN), all);
+    }
     hn::StoreU(Combine(hn::LoadU(D(), total), all), D(), total);
   }
 

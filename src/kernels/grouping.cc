@@ -160,7 +160,9 @@ class Grouping {
     for (const SharedAxis& axis : after.axes) positions *= axis.extent;
     const Loop& added = loops_.loops[after.loops.front()];
     if (added.packed) return SuitsWeights(after, 0, positions);
-    if (after.axes.size() == before.axes.size()) return true;
+    const auto is_as_large = [&](int member) { return loops_.loops[member].Points() >= added.Points(); };
+    if (after.axes.size() == before.axes.size() && std::ranges::any_of(before.loops, is_as_large))
+      return true;
     int64_t largest = 0;
     for (size_t member = 0; member < after.loops.size(); ++member) {
       const Loop& loop = loops_.loops[after.loops[member]];

@@ -43,12 +43,13 @@ HWY_INLINE void RunStrip(const Site& site) {
   Enter(site, strip);
 }
 
-void RunBlock(const BlockCode& code, char* const* bases, int64_t first_row, int64_t end_row,
-              int64_t columns) {
+void RunBlock(const BlockCode& code, char* const* bases, int64_t first_row, int64_t end_row, int64_t columns,
+              Prefetcher& prefetcher) {
   constexpr int kStripLanes = kStripVectors * kLanes;
   const Step* const wide = code.wide.data();
   const int64_t wide_end = code.wide.empty() ? 0 : columns / kStripLanes * kStripLanes;
   const bool ragged_rows = code.tall.empty() && wide_end < columns;
+  const int lines = code.lines_to_fetch;
   int lanes[kStripVectors];
   if (ragged_rows) {
     ONNX_FUSE_EACH_VECTOR(j) lanes[j] = std::clamp<int64_t>(columns - wide_end - j * kLanes, 0, kLanes);
@@ -57,9 +58,13 @@ void RunBlock(const BlockCode& code, char* const* bases, int64_t first_row, int6
     const int rows = std::min<int64_t>(kStripVectors, end_row - band);
     if (!code.begin_band.empty()) RunStrip({code.begin_band.data(), bases, &rows, band, 0});
     for (int64_t row = band; row < band + rows; ++row) {
-      for (int64_t column = 0; column < wide_end; column += kStripLanes)
+      for (int64_t column = 0; column < wide_end; column += kStripLanes) {
+        prefetcher.Fetch(lines);
         RunStrip({wide, bases, nullptr, row, column});
-      if (ragged_rows) RunStrip({code.ragged.data(), bases, lanes, row, wide_end});
+      }
+      if (!ragged_rows) continue;
+      prefetcher.Fetch(lines);
+      RunStrip({code.ragged.data(), bases, lanes, row, wide_end});
     }
     for (int64_t column = wide_end; !ragged_rows && column < columns; column += kLanes) {
       const int width = std::min<int64_t>(kLanes, columns - column);
@@ -67,6 +72,7 @@ void RunBlock(const BlockCode& code, char* const* bases, int64_t first_row, int6
       if (!whole) {
         ONNX_FUSE_EACH_VECTOR(j) lanes[j] = j < rows ? width : 0;
       }
+      prefetcher.Fetch(lines);
       RunStrip({whole ? code.tall.data() : code.ragged.data(), bases, lanes, band, column});
     }
     if (!code.end_band.empty()) RunStrip({code.end_band.data(), bases, &rows, band, 0});

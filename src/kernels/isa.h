@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "src/kernels/prefetcher.h"
 #include "src/kernels/step.h"
 
 namespace onnx_fuse::kernels {
@@ -16,7 +17,7 @@ struct Interpreter {
   int lanes;
   Handler (*select)(const StepKind& kind, const Place& first);
   void (*run_block)(const BlockCode& code, char* const* bases, int64_t first_row, int64_t end_row,
-                    int64_t columns);
+                    int64_t columns, Prefetcher& prefetcher);
   void (*finish_streaming)();
 };
 

@@ -23,6 +23,9 @@ struct Buffer {
   int64_t elements;
   int port = 0;              // Which input or output.
   Op reduction = Op::kCopy;  // Unless kCopy, the buffer starts out as this reduction's identity.
+  bool streamed = false;     // Written around the cache.
+
+  int64_t Bytes() const { return elements * Info(type).bytes; }
 };
 
 // At the loop's position i, touches the element offset + Σ strides[axis] × i[axis].
@@ -75,15 +78,10 @@ struct Loop {
 struct Loops {
   std::vector<Buffer> buffers;
   std::vector<Loop> loops;
+  int64_t traffic = 0;  // The bytes of all inputs and outputs.
 };
 
 Dims ContiguousStrides(const Dims& dims);
-
-// An output this large will have left the cache before anything reads it, so it is written around the cache.
-inline bool IsStreamed(const Buffer& buffer) {
-  return buffer.role == Buffer::Role::kOutput && buffer.type == Type::kF32 &&
-         buffer.elements >= (int64_t{4} << 20);
-}
 
 }  // namespace onnx_fuse::kernels
 

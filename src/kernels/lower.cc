@@ -14,6 +14,9 @@ using program::Instruction;
 using program::OpClass;
 using program::Program;
 
+// With more traffic than this, a large output leaves the last cache before anything reads it.
+constexpr int64_t kCacheBytes = 40 << 20;
+
 // Works from the last value to the first, so that all readers of a value are known when its turn comes.
 class Lowering {
  public:
@@ -29,7 +32,9 @@ class Lowering {
     for (int value = 0; value < std::ssize(shapes); ++value) {
       if (At(value).op != Op::kInput) continue;
       buffer_of_[value] = AddBuffer({Buffer::Role::kInput, At(value).type, sizes_[value], port++});
+      result_.traffic += result_.buffers.back().Bytes();
     }
+    for (const auto& [value, type] : program.outputs) result_.traffic += sizes_[value] * Info(type).bytes;
     port = 0;
     for (const auto& [value, type] : program.outputs) AddOutput(value, type, port++);
   }
@@ -69,9 +74,10 @@ class Lowering {
   }
 
   void AddOutput(int value, Type type, int port) {
-    const Buffer buffer{Buffer::Role::kOutput, type, sizes_[value], port};
+    Buffer buffer{Buffer::Role::kOutput, type, sizes_[value], port};
+    buffer.streamed = type == Type::kF32 && result_.traffic > kCacheBytes && buffer.Bytes() > kCacheBytes / 4;
     const int output = AddBuffer(buffer);
-    const bool readable = type == Type::kF32 && !(IsStreamed(buffer) && IsMapped(value));
+    const bool readable = type == Type::kF32 && !(buffer.streamed && IsMapped(value));
     if (readable && stored_[value] && buffer_of_[value] < 0 && !ConstantOf(value) &&
         ClassOf(At(value).op) != OpClass::kReduction && StoredType(value) == type) {
       buffer_of_[value] = output;

@@ -49,8 +49,8 @@ HWY_INLINE V RemainderOfLn2(V x, Whole n) {
 // eˣ 2^shift for x in [-150, 150].
 HWY_INLINE V ScaledExp(V x, float shift) {
   const Whole n = Whole::Nearest(x, kLog2E);
-  const V power =
-      Polynomial(RemainderOfLn2(x, n), 1, 1, 0.499992311f, 0.166671157f, 0.0418902338f, 0.00831245258f);
+  const V power = Polynomial(RemainderOfLn2(x, n), 1, 1, 0.49999994f, 0.166665211f, 0.0416682623f,
+                             0.00836867001f, 0.0013820912f);
   return ScaleByPowerOfTwo(power, shift == 0 ? n : Whole{n.shifted + Splat(shift)});
 }
 
@@ -254,7 +254,7 @@ HWY_INLINE V IsInf(V x, V negative, V positive) {
   return hn::IfThenElseZero(hn::IsInf(x), ToBool(hn::IfThenElse(x < Splat(0), negative, positive)));
 }
 
-HWY_INLINE V ToFloat16(V x) { return hn::PromoteTo(D(), hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), x)); }
+HWY_INLINE V ToFloat16(V x) { return FromFloat16(hn::DemoteTo(DHalf(), x)); }
 HWY_INLINE V ToBFloat16(V x) { return hn::PromoteTo(D(), hn::DemoteTo(hn::Rebind<hwy::bfloat16_t, D>(), x)); }
 
 }  // namespace onnx_fuse::kernels::HWY_NAMESPACE::math

@@ -37,6 +37,8 @@ struct Stored {
       return hn::ConvertTo(D(), v);
     } else if constexpr (std::is_integral_v<T>) {
       return hn::ConvertTo(D(), hn::PromoteTo(DI(), v));
+    } else if constexpr (std::is_same_v<T, hwy::float16_t>) {
+      return FromFloat16(v);
     } else {
       return hn::PromoteTo(D(), v);
     }

@@ -81,8 +81,7 @@ void MultiplyPatch(const Patch& patch) {
     ONNX_FUSE_UNROLLED(j, kVectors) {
       const char* run = b + j * p.b_vector_stride;
       if constexpr (kWeights == Weights::kFloat16Panels) {
-        weights[j] = hn::PromoteTo(
-            D(), hn::LoadU(hn::Rebind<hwy::float16_t, D>(), reinterpret_cast<const hwy::float16_t*>(run)));
+        weights[j] = FromFloat16(hn::LoadU(DHalf(), reinterpret_cast<const hwy::float16_t*>(run)));
       } else if (kWeights == Weights::kRows && j == kVectors - 1) {
         weights[j] = hn::LoadN(D(), reinterpret_cast<const float*>(run), p.last_lanes);
       } else {

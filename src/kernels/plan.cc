@@ -8,12 +8,12 @@
 #include "src/kernels/integer.h"
 #include "src/kernels/lower.h"
 #include "src/kernels/nest.h"
+#include "src/kernels/prefetching.h"
 #include "src/kernels/tiling.h"
 
 namespace onnx_fuse::kernels {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
 // Waking ONNX Runtime's threads takes a few microseconds, and claiming a task a fraction of one.
 constexpr int64_t kFewestParallelCycles = 20000;
 constexpr int64_t kTaskCycles = 8000;
@@ -64,23 +64,30 @@ class TileLayout {
       digits_.push_back({access.strides[axis.axis_in_loop[member]], axis.extent, axis.tile});
     }
     std::ranges::sort(digits_, std::greater());
+    // Rows of 49 or 197 start on a cache line, since a vector that straddles two costs double.
+    constexpr int64_t kLineFloats = kCacheLine / sizeof(float);
+    if (digits_.empty() || digits_.back()[0] <= 2 * kLineFloats) return;
+    row_ = digits_.back()[0];
+    padded_row_ = RoundUp(row_, kLineFloats);
   }
 
   int64_t Shrink(int64_t position) const {
     for (const auto& [stride, extent, tile] : digits_) {
       position = position / (stride * extent) * (stride * tile) + position % (stride * extent);
     }
-    return position;
+    return position / row_ * padded_row_ + position % row_;
   }
 
   int64_t Elements(int64_t whole) const {
     for (const auto& [stride, extent, tile] : digits_)
       whole = DivideUp(whole, stride * extent) * (stride * tile);
-    return whole;
+    return DivideUp(whole, row_) * padded_row_;
   }
 
  private:
   std::vector<std::array<int64_t, 3>> digits_;
+  int64_t row_ = 1;
+  int64_t padded_row_ = 1;
 };
 
 class Planner {
@@ -104,9 +111,7 @@ class Planner {
   }
 
  private:
-  int64_t Bytes(int buffer) const {
-    return loops_.buffers[buffer].elements * Info(loops_.buffers[buffer].type).bytes;
-  }
+  int64_t Bytes(int buffer) const { return loops_.buffers[buffer].Bytes(); }
 
   void FindLives() {
     lives_.resize(loops_.buffers.size());
@@ -172,12 +177,13 @@ class Planner {
       for (const Access& access : loop.accesses) {
         if (!homes_[access.buffer]) Place(index, member, access, scratch, phase, nest);
         nest.cursors.push_back(MakeCursor(group, member, access));
-        phase.streams |= IsStreamed(loops_.buffers[access.buffer]);
+        phase.streams |= loops_.buffers[access.buffer].streamed;
       }
       CompleteNest(loops_, group, member, isa_, nest);
       slot_bytes = std::max(slot_bytes, nest.slot_bytes);
       phase.nests.push_back(std::move(nest));
     }
+    PlanPrefetching(loops_, group, isa_.interpreter.lanes, phase);
     phase.slots_offset = scratch.size();
     phase.scratch_bytes = scratch.size() + slot_bytes;
     for (std::optional<Home>& home : homes_) {

@@ -67,6 +67,13 @@ struct Nest {
   Product::Weights weights = Product::Weights::kRows;
 };
 
+// Memory that a cursor will touch in the next tile.
+struct Fetch {
+  int nest;
+  int cursor;
+  Prefetcher::Runs runs;
+};
+
 // Nests that run together, tile by tile. Tiles are independent.
 struct Phase {
   struct Axis {
@@ -78,6 +85,7 @@ struct Phase {
   std::vector<Axis> axes;
   std::vector<Nest> nests;
   std::vector<Totals> totals;  // In the workspace.
+  std::vector<Fetch> fetches;
   int64_t tiles = 1;
   int64_t tasks = 1;
   int64_t task_totals_bytes = 0;  // If not 0, the distance between the tasks' copies of the totals.

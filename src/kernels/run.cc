@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <exception>
+#include <ranges>
 
 #include "src/kernels/codegen.h"
 #include "src/kernels/integer.h"
@@ -59,9 +60,17 @@ class Task {
       tile_[axis] = rest % phase_.axes[axis].tiles;
     }
     for (int64_t tile = first; tile < end; ++tile) {
+      int64_t next[kMostAxes];
+      std::copy_n(tile_, rank, next);
+      for (int axis = rank - 1; axis >= 0 && ++next[axis] == phase_.axes[axis].tiles; --axis) next[axis] = 0;
+      prefetcher_.Clear();
+      for (const Fetch& fetch : std::views::reverse(phase_.fetches)) {
+        const Cursor& cursor = phase_.nests[fetch.nest].cursors[fetch.cursor];
+        if (const char* start = Base(cursor, next); start != Base(cursor, tile_))
+          prefetcher_.Add(start, fetch.runs);
+      }
       for (const Nest& nest : phase_.nests) RunNest(nest);
-      for (int axis = rank - 1; axis >= 0 && ++tile_[axis] == phase_.axes[axis].tiles; --axis)
-        tile_[axis] = 0;
+      std::copy_n(next, rank, tile_);
     }
     if (phase_.streams) isa_.interpreter.finish_streaming();
   }
@@ -82,6 +91,13 @@ class Task {
     }
   }
 
+  char* Base(const Cursor& cursor, const int64_t* tile) const {
+    int64_t offset = cursor.offset;
+    for (size_t axis = 0; axis < cursor.tile_strides.size(); ++axis)
+      offset += tile[axis] * cursor.tile_strides[axis];
+    return Start(cursor.home) + offset;
+  }
+
   int64_t Extent(const Nest::Axis& axis) const {
     if (axis.tiled_by < 0) return axis.factor;
     const Phase::Axis& tiled = phase_.axes[axis.tiled_by];
@@ -91,12 +107,7 @@ class Task {
   void RunNest(const Nest& nest) {
     for (const Totals& totals : nest.tile_totals) Reset(scratch_, totals);
     char** base = bases_;
-    for (const Cursor& cursor : nest.cursors) {
-      int64_t offset = cursor.offset;
-      for (size_t axis = 0; axis < cursor.tile_strides.size(); ++axis)
-        offset += tile_[axis] * cursor.tile_strides[axis];
-      *base++ = Start(cursor.home) + offset;
-    }
+    for (const Cursor& cursor : nest.cursors) *base++ = Base(cursor, tile_);
     base[0] = scratch_ + phase_.slots_offset;
     base[1] = reinterpret_cast<char*>(const_cast<float*>(nest.constants.data()));
     RunFrom(nest, 0);
@@ -121,12 +132,13 @@ class Task {
     const int64_t columns = Extent(nest.axes[row_axis + 1]);
     if (nest.kind == Loop::Kind::kMatMul) return Multiply(nest, row_axis, rows, columns);
     if (nest.kind == Loop::Kind::kGather) return Gather(nest, row_axis, rows, columns);
-    if (nest.rows_joined == 1) return isa_.interpreter.run_block(nest.code, bases_, 0, rows, columns);
+    if (nest.rows_joined == 1)
+      return isa_.interpreter.run_block(nest.code, bases_, 0, rows, columns, prefetcher_);
     RepeatPatterns(nest, columns);
     const int64_t long_rows = rows / nest.rows_joined;
-    isa_.interpreter.run_block(nest.code, bases_, 0, long_rows, columns * nest.rows_joined);
-    isa_.interpreter.run_block(nest.code, bases_, long_rows, long_rows + 1,
-                               rows % nest.rows_joined * columns);
+    isa_.interpreter.run_block(nest.code, bases_, 0, long_rows, columns * nest.rows_joined, prefetcher_);
+    isa_.interpreter.run_block(nest.code, bases_, long_rows, long_rows + 1, rows % nest.rows_joined * columns,
+                               prefetcher_);
   }
 
   void RepeatPatterns(const Nest& nest, int64_t columns) {
@@ -181,6 +193,7 @@ class Task {
   int64_t index_;
   char* scratch_;
   char** bases_;
+  Prefetcher prefetcher_;
   int64_t tile_[kMostAxes];  // The tile's position on each axis.
 };
 

@@ -72,6 +72,7 @@ struct BlockCode {
   std::vector<Step> ragged;  // Tall if there are tall strips, else wide.
   std::vector<Step> begin_band;
   std::vector<Step> end_band;
+  int lines_to_fetch = 0;  // With each strip.
 };
 
 // Whether kApply has a handler for every Layout up to kScalars, and not only for kVectors.

@@ -52,9 +52,24 @@ HWY_FLATTEN void Handle(const Step* step, char* const* bases, const int* lanes, 
   Enter({step + 1, bases, lanes, row, column}, strip);
 }
 
+// For long computations. GCC would emit them one vector after another, too far apart for the CPU to overlap.
+// Loads and stores must not be scheduled so: out of order, they mislead the hardware's prefetcher.
 template <void (*kBody)(const Site&, Strip&)>
+#if HWY_COMPILER_GCC_ACTUAL
+__attribute__((optimize("schedule-insns", "sched-pressure")))
+#endif
+HWY_FLATTEN void HandleInterleaved(const Step* step, char* const* bases, const int* lanes, int64_t row,
+                                   int64_t column, Raw v0, Raw v1, Raw v2, Raw v3, Raw v4, Raw v5, Raw v6,
+                                   Raw v7) {
+  Handle<kBody>(step, bases, lanes, row, column, v0, v1, v2, v3, v4, v5, v6, v7);
+}
+
+template <void (*kBody)(const Site&, Strip&), bool kInterleaved = false>
 Handler HandlerOf() {
-  return reinterpret_cast<Handler>(&Handle<kBody>);
+  if constexpr (kInterleaved)
+    return reinterpret_cast<Handler>(&HandleInterleaved<kBody>);
+  else
+    return reinterpret_cast<Handler>(&Handle<kBody>);
 }
 
 HWY_INLINE float* Floats(char* bytes) { return reinterpret_cast<float*>(bytes); }

@@ -8,9 +8,9 @@
 namespace onnx_fuse::kernels {
 namespace {
 
-// Elements of the largest loop in a tile. Several loops hand a tile on through the L1 cache; a lone loop only
-// needs to outweigh its set-up.
-constexpr int64_t kSharedTile = 4096;
+// Elements of the largest loop in a tile. Several loops hand a tile on through the nearest caches; a lone
+// loop only needs to outweigh its set-up.
+constexpr int64_t kSharedTile = 8192;
 constexpr int64_t kLoneTile = 16384;
 // Shorter runs of consecutive elements defeat the hardware's prefetching.
 constexpr int64_t kShortestRun = 256;

@@ -18,6 +18,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using D = hn::ScalableTag<float>;
 using DI = hn::RebindToSigned<D>;
+using DHalf = hn::Rebind<hwy::float16_t, D>;
 using V = hn::Vec<D>;
 using M = hn::Mask<D>;
 
@@ -34,6 +35,13 @@ HWY_INLINE V AtMost(V x, V high) {
   return HWY_ARCH_X86 ? hn::Min(high, x) : hn::IfThenElse(x > high, high, x);
 }
 HWY_INLINE V Within(V x, float low, float high) { return AtMost(AtLeast(x, Splat(low)), Splat(high)); }
+
+HWY_INLINE V FromFloat16(hn::Vec<DHalf> halves) {
+  const V v = hn::PromoteTo(D(), halves);
+  if (HWY_TARGET != HWY_SSE2) return v;
+  // Without the instruction, Highway reads an infinity as 65536 and a NaN as more.
+  return hn::IfThenElse(hn::Abs(v) < Splat(65536), v, hn::Or(v, Splat(kInfinity)));
+}
 
 // c0 + c1 x + c2 x² + ...
 template <typename... Rest>
