@@ -15,6 +15,7 @@ struct Layer {
   Node* node;
   int64_t channels;
   std::vector<int64_t> channel_shape;  // Spreads one number per channel over the weight.
+  int64_t groups = 1;  // Those of a ConvTranspose, whose weight is [inputs, channels / groups, ...].
 };
 
 std::optional<Layer> LayerBefore(const Node& reader, const Value* value) {
@@ -24,12 +25,18 @@ std::optional<Layer> LayerBefore(const Node& reader, const Value* value) {
     return std::nullopt;
   // Narrower weights would be rounded a second time.
   if (weight->type() != ElementType::kFloat32 && weight->type() != ElementType::kFloat64) return std::nullopt;
-  if (node->Float("beta", 1) != 1 || (node->Is("ConvTranspose") && node->Int("group", 1) != 1))
-    return std::nullopt;
+  if (node->Float("beta", 1) != 1) return std::nullopt;
   const size_t axis = node->Is("Conv") || node->Int("transB", 0) != 0 ? 0 : 1;
   Layer layer{node, weight->dims()[axis], std::vector<int64_t>(weight->dims().size(), 1)};
   layer.channel_shape[axis] = layer.channels;
-  return layer.channels > 0 ? std::optional(layer) : std::nullopt;
+  if (weight->size() == 0) return std::nullopt;
+  if (node->Is("ConvTranspose") && node->Int("group", 1) != 1) {
+    layer.groups = node->Int("group", 1);
+    if (layer.groups < 1 || weight->dims()[0] % layer.groups != 0) return std::nullopt;
+    layer.channel_shape[0] = weight->dims()[0];
+    layer.channels *= layer.groups;
+  }
+  return layer;
 }
 
 // The numbers of a finite constant, if there is one for each channel or one for all.
@@ -77,8 +84,20 @@ std::optional<Affine> FromArithmetic(const Node& node, const Value* operand, con
   return IsAnyOf(node, {"Mul", "Div"}) ? Affine{.scale = *numbers} : Affine{.shift = *numbers};
 }
 
-// A scale of 0 or near the ends of the range would move where infinities and NaN arise.
+// A scale near the ends of the range would move where infinities and NaN arise.
 bool IsModerate(double scale) { return std::abs(scale) < 1e12 && (scale == 0 || std::abs(scale) > 1e-30); }
+
+// The numbers for each channel, laid out as `channel_shape`.
+std::vector<double> Spread(const std::vector<double>& numbers, const Layer& layer) {
+  if (layer.groups == 1) return numbers;
+  const int64_t rows = layer.channel_shape[0];
+  const int64_t width = layer.channel_shape[1];
+  std::vector<double> spread;
+  for (int64_t row = 0; row < rows; ++row) {
+    std::copy_n(numbers.begin() + row / (rows / layer.groups) * width, width, std::back_inserter(spread));
+  }
+  return spread;
+}
 
 void Apply(Node& node, const Layer& layer, const Affine& affine) {
   Rewriter rewriter(node);
@@ -92,7 +111,7 @@ void Apply(Node& node, const Layer& layer, const Affine& affine) {
             : Tensor::From(type, dims, std::vector<float>(numbers.begin(), numbers.end())));
   };
   if (!affine.scale.empty()) {
-    inputs[1] = rewriter.Op("Mul", {inputs[1], constant(affine.scale, layer.channel_shape)});
+    inputs[1] = rewriter.Op("Mul", {inputs[1], constant(Spread(affine.scale, layer), layer.channel_shape)});
     if (inputs[2]) inputs[2] = rewriter.Op("Mul", {inputs[2], constant(affine.scale, {layer.channels})});
   }
   if (!affine.shift.empty()) {

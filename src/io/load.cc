@@ -1,5 +1,6 @@
 #include "src/io/load.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -63,10 +64,26 @@ absl::Status ExplainParseError(std::string_view bytes, const absl::Status& statu
   return absl::InvalidArgumentError("it is not an ONNX model");
 }
 
+// A downloaded model must not be able to copy other files into the output through a symbolic link. A link may
+// lead within the model's folder, to where the model's own link leads, or to the blobs of a Hugging Face
+// snapshot.
+bool BelongsToModel(const fs::path& data, const fs::path& model) {
+  std::error_code ignored;
+  const fs::path folder = fs::canonical(fs::absolute(model, ignored).parent_path(), ignored);
+  std::vector<fs::path> roots = {folder, fs::canonical(model, ignored).parent_path()};
+  for (fs::path outer = folder; outer.has_relative_path(); outer = outer.parent_path()) {
+    if (outer.filename() == "snapshots") roots.push_back(outer.parent_path() / "blobs");
+  }
+  const fs::path target = fs::canonical(data, ignored);
+  return std::ranges::any_of(roots, [&](const fs::path& root) {
+    return !root.empty() && std::ranges::mismatch(root, target).in1 == root.end();
+  });
+}
+
 class Reader {
  public:
-  // Without a folder, external data is refused.
-  explicit Reader(std::optional<fs::path> folder) : folder_(std::move(folder)) {}
+  // Without a path, external data is refused.
+  explicit Reader(fs::path path = {}) : path_(std::move(path)) {}
 
   absl::StatusOr<ModelFile> Read(const MappedFile& source, bool is_text) && {
     if (const std::string_view mistake = MistakenFile(source.bytes); !mistake.empty()) {
@@ -137,10 +154,8 @@ class Reader {
     return Park(proto, {file->bytes.substr(offset, length), file->mapping});
   }
 
-  // The location is judged as it is written. Symbolic links are followed, since Hugging Face's cache is made
-  // of them.
   absl::StatusOr<MappedFile> DataFile(const std::string& location) {
-    if (!folder_) return absl::InvalidArgumentError("a model given as bytes must hold its own data");
+    if (path_.empty()) return absl::InvalidArgumentError("a model given as bytes must hold its own data");
     const fs::path relative = fs::path(location).lexically_normal();
     if (location.empty() || location.find('\0') != std::string::npos)
       return absl::InvalidArgumentError("it is not a file name");
@@ -148,13 +163,17 @@ class Reader {
     if (*relative.begin() == "..")
       return absl::InvalidArgumentError("a location outside the model's folder is refused");
     if (const auto it = data_.find(relative); it != data_.end()) return it->second;
-    ABSL_ASSIGN_OR_RETURN(MappedFile file, MapFile(*folder_ / relative));
-    file_.data_files.push_back(*folder_ / relative);
+    const fs::path path = path_.parent_path() / relative;
+    ABSL_ASSIGN_OR_RETURN(MappedFile file, MapFile(path));
+    if (!BelongsToModel(path, path_)) {
+      return absl::InvalidArgumentError("a symbolic link that leads out of the model's folder is refused");
+    }
+    file_.data_files.push_back(path);
     file_.bytes += std::ssize(file.bytes);
     return data_[relative] = std::move(file);
   }
 
-  std::optional<fs::path> folder_;
+  fs::path path_;
   std::map<fs::path, MappedFile> data_;
   ModelFile file_;
 };
@@ -171,15 +190,11 @@ absl::Status NameFile(const fs::path& path, const absl::Status& status) {
 
 absl::StatusOr<ModelFile> ReadModelFile(const fs::path& path) {
   ABSL_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
-  return Reader(path.parent_path()).Read(file, IsTextModel(path));
+  return Reader(path).Read(file, IsTextModel(path));
 }
 
-absl::StatusOr<ModelFile> ReadModelBytes(std::string_view bytes) {
-  return Reader(std::nullopt).Read({bytes}, false);
-}
-absl::StatusOr<ModelFile> ReadModelText(std::string_view text) {
-  return Reader(std::nullopt).Read({text}, true);
-}
+absl::StatusOr<ModelFile> ReadModelBytes(std::string_view bytes) { return Reader().Read({bytes}, false); }
+absl::StatusOr<ModelFile> ReadModelText(std::string_view text) { return Reader().Read({text}, true); }
 
 absl::StatusOr<std::unique_ptr<Model>> LoadModel(const fs::path& path) {
   const absl::StatusOr<ModelFile> file = ReadModelFile(path);

@@ -117,6 +117,8 @@ TEST_F(Io, RefusesBadExternalData) {
   EXPECT_THAT(Error(WriteExternal("../secret")), HasSubstr("outside the model's folder"));
   EXPECT_THAT(Error(WriteExternal("a/../../secret")), HasSubstr("outside the model's folder"));
   EXPECT_THAT(Error(WriteExternal((folder_ / "secret").string())), HasSubstr("absolute"));
+  fs::create_symlink("../secret", folder_ / "sub/link");
+  EXPECT_THAT(Error(WriteExternal("link")), HasSubstr("leads out of the model's folder"));
   EXPECT_THAT(Error(WriteExternal("gone")), AllOf(HasSubstr("'gone'"), HasSubstr("No such file")));
   EXPECT_THAT(Error(WriteExternal("short")), AllOf(HasSubstr("'short'"), HasSubstr("too short")));
   EXPECT_THAT(FuseBytes(folder_.Read("sub/in.onnx")).status().message(), HasSubstr("its own data"));

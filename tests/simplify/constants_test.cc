@@ -126,6 +126,9 @@ TEST(Weights, TakeBatchNormScalesAndBiases) {
         d = Div(n, k)  y = Sub(d, k) })"));
     EXPECT_EQ(Ops(result), layer.substr(0, layer.find('(')));
   }
+  EXPECT_EQ(Ops(Simplify(R"(g (float[1,4,3] x) => (float[1,6,3] y) <float[4,3,1] w = {}, float[6,1] k = {}> {
+      c = ConvTranspose<group=2>(x, w)  y = Mul(c, k) })")),
+            "ConvTranspose");
   EXPECT_EQ(Ops(Simplify(R"(g (float[3,b] x) => (float[b,2] y) <float[3,2] w = {}, float[2] k = {}> {
       t = Transpose(x)  p = MatMul(t, w)  a = Add(k, p)  y = Mul(a, k) })")),
             "Gemm");
