@@ -21,6 +21,22 @@ bool IsElementwiseOp(std::string_view domain, std::string_view op_type) {
   return domain.empty() && kStandard->contains(op_type);
 }
 
+int64_t CountElementwiseInBody(const Node& call) {
+  const onnx::FunctionProto* function = call.graph().model().FindFunction(call.domain(), call.op_type());
+  if (function == nullptr) return 0;
+  int64_t count = std::ranges::count_if(function->node(), [](const onnx::NodeProto& node) {
+    return IsElementwiseOp(node.domain(), node.op_type()) && node.op_type() != "Identity";
+  });
+  // The Cast that widens a packed weight was no part of the model.
+  if (const std::optional<program::Program> code = ProgramOf(call)) {
+    count -= std::ranges::count_if(code->instructions, [&](const program::Instruction& step) {
+      return step.op == program::Op::kMatMulPacked &&
+             code->instructions[step.operands[1]].type == program::Type::kBF16;
+    });
+  }
+  return std::max<int64_t>(count, 0);
+}
+
 }  // namespace
 
 bool IsElementwise(const Node& node) {
@@ -77,16 +93,13 @@ std::vector<const Node*> Consumers(const Value& value) {
 
 Report::Coverage MeasureCoverage(const Model& model) {
   absl::flat_hash_map<std::string_view, int64_t> ops_in_body;
-  for (const onnx::FunctionProto& function : model.header().functions()) {
-    if (function.domain() != kFusedDomain) continue;
-    ops_in_body[function.name()] = std::ranges::count_if(function.node(), [](const onnx::NodeProto& node) {
-      return IsElementwiseOp(node.domain(), node.op_type()) && node.op_type() != "Identity";
-    });
-  }
   Report::Coverage coverage;
   model.ForEachNode([&](const Node& node) {
-    if (IsFused(node)) coverage.fused += ops_in_body[node.op_type()];
     coverage.unfused += IsElementwiseWork(node);
+    if (!IsFused(node)) return;
+    const auto [entry, is_new] = ops_in_body.try_emplace(node.op_type());
+    if (is_new) entry->second = CountElementwiseInBody(node);
+    coverage.fused += entry->second;
   });
   return coverage;
 }

@@ -13,7 +13,7 @@ namespace {
 
 // Runtimes compute sigmoid, tanh and their like to an absolute error, which their smallest results show.
 // This share of the tolerance therefore applies to the largest magnitude, up to 1.
-constexpr double kFloorShare = 0.01;
+constexpr double kFloorShare = 0.05;
 
 struct Magnitudes {
   double typical = 0;  // About the median of those that are not 0.

@@ -44,7 +44,7 @@ bool MayBeTraining(const Node& node) {
 const GradeInfo& Info(Grade grade) {
   static constexpr GradeInfo kGrades[] = {{"exact", 0, 0},
                                           {"float64", 1e-10, 0x1p-48},
-                                          {"float32", 1e-4, 0x1p-20},
+                                          {"float32", 2e-5, 0x1p-20},
                                           {"float16", 1e-2, 0x1p-10},
                                           {"bfloat16", 5e-2, 0x1p-8}};
   return kGrades[static_cast<int>(grade)];

@@ -90,6 +90,15 @@ TEST(Report, ListsEqualRegionsOnceWithEveryInstance) {
   EXPECT_THAT(Explain(report, "a1").value(), HasSubstr(region.formula));
 }
 
+TEST(Report, StatesBFloat16AndCountsNoOpForIt) {
+  const std::string model = testing::ModelBytes(
+      "g (float[8, 64] x) => (float[8, 64] y) <float[64, 64] w = {}> { p = MatMul(x, w) y = Relu(p) }");
+  const Report report =
+      MakeReport(FuseBytes(model, {.precision = Precision::kBfloat16, .fuse_all = true}).value()).value();
+  EXPECT_THAT(RenderSummary(report), HasSubstr("bfloat16"));
+  EXPECT_THAT(report.elementwise, FieldsAre(1, 0));
+}
+
 TEST(Stops, SayWhetherTheyWereFusedAcross) {
   const Report report = ReportOn(R"(g (float[4, 4] x) => (float[4, 4] y, float[4, 4] z) {
     p = MatMul(x, x) a = Relu(p) b = Sin(a) c = Mul(a, b)
