@@ -62,6 +62,7 @@ class StripCode {
     Place place;
     Layout layout;
     Type type = Type::kF32;
+    bool ragged = false;
   };
 
   Location Locate(int access) const {
@@ -74,7 +75,7 @@ class StripCode {
     if (place.column_stride == 0) layout = place.vector_stride == 0 ? Layout::kOneScalar : Layout::kScalars;
     if (place.column_stride == bytes)
       layout = place.vector_stride == bytes * lanes ? Layout::kDense : Layout::kVectors;
-    return {place, layout, type};
+    return {place, layout, type, ragged_};
   }
 
   // Where an expression's value already lies, if anywhere.
@@ -90,8 +91,8 @@ class StripCode {
     if (slot_of_[expression] >= 0 || body_[expression].op == Op::kConst) return true;
     const std::optional<Location> location = Find(expression);
     if (!location || location->type != Type::kF32) return false;
-    if (location->layout == Layout::kOneScalar) return IsArithmetic(op);
-    return !ragged_ && location->layout <= (IsArithmetic(op) ? Layout::kScalars : Layout::kVectors);
+    return IsArithmetic(op) ? location->layout <= Layout::kScalars
+                            : !ragged_ && location->layout <= Layout::kVectors;
   }
 
   void Spill(int expression) {
@@ -107,10 +108,8 @@ class StripCode {
   void Evaluate(int index) {
     if (in_strip_ == index) return;
     if (const std::optional<Location> location = Find(index)) {
-      frame_.Append(
-          steps_,
-          {Action::kLoad, Op::kCopy, location->layout, location->type, ragged_ && slot_of_[index] < 0},
-          location->place);
+      frame_.Append(steps_, {Action::kLoad, Op::kCopy, location->layout, location->type, location->ragged},
+                    location->place);
       in_strip_ = index;
       return;
     }
@@ -128,8 +127,10 @@ class StripCode {
     }
     Evaluate(operands[0]);
     const Location first = count > 1 ? *Find(operands[1]) : Location{};
-    frame_.Append(steps_, {swapped ? Action::kApplyReversed : Action::kApply, op, first.layout}, first.place,
-                  count > 2 ? Find(operands[2])->place : Place{});
+    frame_.Append(
+        steps_,
+        {swapped ? Action::kApplyReversed : Action::kApply, op, first.layout, first.type, first.ragged},
+        first.place, count > 2 ? Find(operands[2])->place : Place{});
     for (int i = 0; i < count; ++i) {
       if (--uses_[operands[i]] == 0 && slot_of_[operands[i]] >= 0)
         free_slots_.push_back(slot_of_[operands[i]]);
@@ -140,7 +141,7 @@ class StripCode {
 
   void Write(int access) {
     const Buffer& buffer = frame_.buffers[frame_.loop.accesses[access].buffer];
-    const auto [place, layout, type] = Locate(access);
+    const auto [place, layout, type, ragged] = Locate(access);
     if (buffer.reduction == Op::kCopy) {
       const bool streams = buffer.streamed && !tall_;
       frame_.Append(steps_, {streams ? Action::kStream : Action::kStore, Op::kCopy, layout, type, ragged_},
@@ -223,8 +224,10 @@ void GenerateCode(std::span<const Buffer> buffers, const Loop& loop, const Block
   const int64_t tall_strips = DivideUp(block.rows, kStripVectors) * DivideUp(left_over, interpreter.lanes);
   const bool tall = block.transposes || (left_over > 0 && tall_strips <= block.rows && block.rows > 1);
   if (block.columns >= strip && !block.transposes) nest.code.wide = StripCode(frame, false, false).Generate();
-  if (tall) nest.code.tall = StripCode(frame, true, false).Generate();
-  nest.code.ragged = StripCode(frame, tall, true).Generate();
+  nest.code.ragged_wide = StripCode(frame, false, true).Generate();
+  if (!tall) return;
+  nest.code.tall = StripCode(frame, true, false).Generate();
+  nest.code.ragged_tall = StripCode(frame, true, true).Generate();
 }
 
 }  // namespace onnx_fuse::kernels

@@ -15,12 +15,13 @@ namespace onnx_fuse::kernels::HWY_NAMESPACE {
 
 using program::Op;
 
-template <auto kFunction, int kOperands, Layout kLayout = Layout::kVectors, bool kReversed = false>
+template <auto kFunction, int kOperands, Layout kLayout = Layout::kVectors, bool kReversed = false,
+          bool kRagged = false>
 HWY_INLINE void Apply(const Site& site, Strip& strip) {
   if constexpr (kOperands == 1) {
     ONNX_FUSE_EACH_VECTOR(j) strip[j] = kFunction(strip[j]);
   } else if constexpr (kOperands == 2) {
-    const Operand<kLayout> other(site, site.step->first);
+    const Operand<kLayout, kRagged> other(site, site.step->first);
     ONNX_FUSE_EACH_VECTOR(j)
     strip[j] = kReversed ? kFunction(other[j], strip[j]) : kFunction(strip[j], other[j]);
   } else {
@@ -55,9 +56,14 @@ HWY_INLINE void ApplyToAngles(const Site& site, Strip& strip) {
   ONNX_FUSE_EACH_VECTOR(j) strip[j] = hn::Load(D(), angles + j * kLanes);
 }
 
-template <Op kOp, auto kFunction, bool kReversed>
-Handler ApplyHandlerInOrder(Layout layout) {
-  switch (layout) {
+template <auto kFunction, bool kReversed>
+Handler ApplyHandlerInOrder(const StepKind& kind) {
+  if (kind.ragged && kind.layout != Layout::kOneScalar) {
+    return kind.layout == Layout::kScalars
+               ? HandlerOf<Apply<kFunction, 2, Layout::kScalars, kReversed, true>>()
+               : HandlerOf<Apply<kFunction, 2, Layout::kVectors, kReversed, true>>();
+  }
+  switch (kind.layout) {
     case Layout::kDense:
       return HandlerOf<Apply<kFunction, 2, Layout::kDense, kReversed>>();
     case Layout::kOneScalar:
@@ -72,10 +78,10 @@ Handler ApplyHandlerInOrder(Layout layout) {
 template <Op kOp, auto kFunction>
 Handler ApplyHandlerFor(const StepKind& kind) {
   if constexpr (kOp == Op::kSub || kOp == Op::kDiv) {
-    if (kind.action == Action::kApplyReversed) return ApplyHandlerInOrder<kOp, kFunction, true>(kind.layout);
+    if (kind.action == Action::kApplyReversed) return ApplyHandlerInOrder<kFunction, true>(kind);
   }
   if constexpr (IsArithmetic(kOp)) {
-    return ApplyHandlerInOrder<kOp, kFunction, false>(kind.layout);
+    return ApplyHandlerInOrder<kFunction, false>(kind);
   } else if constexpr (kOp == Op::kSin || kOp == Op::kCos || kOp == Op::kTan) {
     return HandlerOf<ApplyToAngles<kFunction, (kOp == Op::kSin   ? sinf
                                                : kOp == Op::kCos ? cosf
@@ -112,8 +118,7 @@ struct Reduction {
   // Vector j, with the identity in the lanes that do not exist.
   template <bool kRagged>
   HWY_INLINE static V Present(const Site& site, const Strip& strip, int j) {
-    return kRagged ? hn::IfThenElse(hn::FirstN(D(), site.lanes[j]), strip[j], Splat(Identity(kOp)))
-                   : strip[j];
+    return kRagged ? hn::IfThenElse(site.edge->masks[j], strip[j], Splat(Identity(kOp))) : strip[j];
   }
 
   // A tree, which is both quicker and more accurate than a chain.
@@ -152,7 +157,7 @@ struct Reduction {
     const Operand<Layout::kVectors> totals(site, site.step->first);
     ONNX_FUSE_EACH_VECTOR(j) {
       float* total = totals.Address(j);
-      hn::StoreN(Combine(hn::LoadN(D(), total, site.lanes[j]), strip[j]), D(), total, site.lanes[j]);
+      site.edge->Store(j, Combine(site.edge->Load(j, total), strip[j]), total);
     }
   }
 
@@ -161,20 +166,28 @@ struct Reduction {
     ONNX_FUSE_EACH_VECTOR(j) hn::Store(Splat(Identity(kOp)), D(), partial.Address(j));
   }
 
-  // lanes[0] holds the number of rows in the band.
-  HWY_INLINE static void EndRows(const Site& site, Strip& /*strip*/) {
+  // Folds all eight rows at once: each level halves the lanes that a row takes, and so the vectors.
+  HWY_INLINE static void EndRows(const Site& site, Strip& strip) {
     const Operand<Layout::kDense> partial(site, site.step->first);
-    const Operand<Layout::kScalars> totals(site, site.step->second);
-    for (int j = 0; j < site.lanes[0]; ++j) {
-      float& total = *totals.Address(j);
-      if constexpr (kOp == Op::kSum) {
-        total += hn::ReduceSum(D(), partial[j]);
-      } else {
-        const V v = Combine(partial[j], totals[j]);
-        const float extreme = kOp == Op::kReduceMax ? hn::ReduceMax(D(), v) : hn::ReduceMin(D(), v);
-        total = hn::AllFalse(D(), hn::IsNaN(v)) ? extreme : kNaN;
+    ONNX_FUSE_EACH_VECTOR(j) strip[j] = partial[j];
+#pragma GCC unroll 4
+    for (int width = 2; width <= kLanes; width *= 2) {
+#pragma GCC unroll 4
+      for (int j = 0; j < std::max(kStripVectors / width, 1); ++j) {
+        const V high = strip[2 * j + 1];
+        strip[j] = Combine(hn::ConcatEven(D(), high, strip[2 * j]), hn::ConcatOdd(D(), high, strip[2 * j]));
       }
     }
+    const Operand<Layout::kScalars> totals(site, site.step->second);
+    const int rows = site.edge->rows;
+    if (kLanes >= kStripVectors && site.step->second.vector_stride == sizeof(float)) {
+      return hn::StoreN(Combine(hn::LoadN(D(), totals.Address(0), rows), strip[0]), D(), totals.Address(0),
+                        rows);
+    }
+    HWY_ALIGN float folded[2 * kLanes];
+    hn::Store(strip[0], D(), folded);
+    hn::Store(strip[1], D(), folded + kLanes);
+    for (int j = 0; j < rows; ++j) *totals.Address(j) = hn::GetLane(Combine(totals[j], Splat(folded[j])));
   }
 
   static Handler HandlerFor(const StepKind& kind) {

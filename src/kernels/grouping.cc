@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "src/program/program.h"
+#include "src/kernels/integer.h"
 
 namespace onnx_fuse::kernels {
 namespace {
@@ -11,6 +11,7 @@ namespace {
 // A join must leave this many independent positions for the threads to share, unless the work is small.
 constexpr int64_t kFewestPositions = 8;
 constexpr int64_t kSmallWork = 32 * 1024;
+constexpr int64_t kShortestRun = 128;
 // Past this many elements at one position, the data leaves the cache anyway.
 constexpr int64_t kLargestPosition = 1024 * 1024;
 // A product that must finish whole rows reads all its weights for each tile, which needs many rows to pay.
@@ -160,10 +161,15 @@ class Grouping {
     for (const SharedAxis& axis : after.axes) positions *= axis.extent;
     const Loop& added = loops_.loops[after.loops.front()];
     if (added.packed) return SuitsWeights(after, 0, positions);
-    const auto is_as_large = [&](int member) { return loops_.loops[member].Points() >= added.Points(); };
-    if (after.axes.size() == before.axes.size() && std::ranges::any_of(before.loops, is_as_large))
-      return true;
+    const auto is_as_large = [&](int member) {
+      return loops_.loops[member].kind == Loop::Kind::kMatMul ||
+             loops_.loops[member].Points() * 4 > added.Points();
+    };
+    // A large loop gains nothing from joining small ones, and alone it is free to choose its tiles.
+    if (added.Points() > kSmallWork && std::ranges::none_of(before.loops, is_as_large)) return false;
+    if (after.axes.size() == before.axes.size()) return true;
     int64_t largest = 0;
+    int64_t innermost = 1;
     for (size_t member = 0; member < after.loops.size(); ++member) {
       const Loop& loop = loops_.loops[after.loops[member]];
       // A product's rows are worth more as an axis than its operands' preparation is as a member.
@@ -172,8 +178,13 @@ class Grouping {
         return false;
       }
       if (loop.packed && !SuitsWeights(after, member, positions)) return false;
-      largest = std::max(largest, loop.Points());
+      if (loop.Points() <= largest) continue;
+      largest = loop.Points();
+      innermost =
+          loop.kind == Loop::Kind::kMap && HasAxis(after, member, loop.Rank() - 1) ? loop.extents.back() : 1;
     }
+    // A tile takes many positions of the innermost axis, to fill its vectors.
+    positions = positions / innermost * DivideUp(innermost, kShortestRun);
     if (largest <= kSmallWork) return true;
     // Work on a broadcast operand is done once, ahead of the rest.
     if (added.Points() * 4 <= largest && added.kind == Loop::Kind::kMap && !FollowsAReduction(added))

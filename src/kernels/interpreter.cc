@@ -1,6 +1,7 @@
 // Compiles the interpreter once for each instruction set.
 
 #include <algorithm>
+#include <utility>
 
 #include "src/kernels/isa.h"
 
@@ -17,8 +18,8 @@ HWY_BEFORE_NAMESPACE();
 namespace onnx_fuse::kernels::HWY_NAMESPACE {
 namespace {
 
-void Return(const Step*, char* const*, const int*, int64_t, int64_t, Raw, Raw, Raw, Raw, Raw, Raw, Raw, Raw) {
-}
+void Return(const Step*, char* const*, const Edge*, int64_t, int64_t, Raw, Raw, Raw, Raw, Raw, Raw, Raw,
+            Raw) {}
 
 Handler Select(const StepKind& kind, const Place& first) {
   switch (kind.action) {
@@ -43,39 +44,67 @@ HWY_INLINE void RunStrip(const Site& site) {
   Enter(site, strip);
 }
 
+// Runs the strips of one block.
+class Block {
+ public:
+  HWY_INLINE Block(const BlockCode& code, char* const* bases, int64_t columns, Prefetcher& prefetcher)
+      : code_(code),
+        bases_(bases),
+        columns_(columns),
+        prefetcher_(prefetcher),
+        wide_end_(code.wide.empty() ? 0 : columns / kStripLanes * kStripLanes) {}
+
+  HWY_INLINE void RunBand(int64_t band, int rows) {
+    edge_.rows = rows;
+    if (!code_.begin_band.empty()) RunStrip({code_.begin_band.data(), bases_, &edge_, band, 0});
+    const int64_t left_over = columns_ - wide_end_;
+    // A band of few rows may need fewer wide strips than tall ones.
+    const bool tall = !code_.tall.empty() && (left_over > kStripLanes || left_over <= rows * kLanes);
+    if (left_over > 0) tall ? ShapeEdge(rows, (left_over - 1) % kLanes + 1) : ShapeEdge(0, left_over);
+    for (int64_t row = band; row < band + rows; ++row) {
+      for (int64_t column = 0; column < wide_end_; column += kStripLanes) Run(code_.wide, row, column);
+      if (!tall && left_over > 0) Run(code_.ragged_wide, row, wide_end_);
+    }
+    for (int64_t column = wide_end_; tall && column < columns_; column += kLanes) {
+      const int width = std::min<int64_t>(kLanes, columns_ - column);
+      if (rows < kStripVectors) ShapeEdge(rows, width);
+      Run(rows == kStripVectors && width == kLanes ? code_.tall : code_.ragged_tall, band, column);
+    }
+    if (!code_.end_band.empty()) RunStrip({code_.end_band.data(), bases_, &edge_, band, 0});
+  }
+
+ private:
+  static constexpr int kStripLanes = kStripVectors * kLanes;
+
+  // For a tall strip of rows × columns or, with no rows, a wide one.
+  HWY_INLINE void ShapeEdge(int rows, int columns) {
+    if (std::pair(rows, columns) == shape_) return;
+    shape_ = {rows, columns};
+    ONNX_FUSE_EACH_VECTOR(j)
+    edge_.Set(j, rows == 0  ? std::clamp(columns - j * kLanes, 0, kLanes)
+                 : j < rows ? columns
+                            : 0);
+  }
+
+  HWY_INLINE void Run(const std::vector<Step>& steps, int64_t row, int64_t column) {
+    if (code_.lines_to_fetch > 0) prefetcher_.Fetch(code_.lines_to_fetch);
+    RunStrip({steps.data(), bases_, &edge_, row, column});
+  }
+
+  Edge edge_;
+  const BlockCode& code_;
+  char* const* bases_;
+  int64_t columns_;
+  Prefetcher& prefetcher_;
+  int64_t wide_end_;
+  std::pair<int, int> shape_;
+};
+
 void RunBlock(const BlockCode& code, char* const* bases, int64_t first_row, int64_t end_row, int64_t columns,
               Prefetcher& prefetcher) {
-  constexpr int kStripLanes = kStripVectors * kLanes;
-  const Step* const wide = code.wide.data();
-  const int64_t wide_end = code.wide.empty() ? 0 : columns / kStripLanes * kStripLanes;
-  const bool ragged_rows = code.tall.empty() && wide_end < columns;
-  const int lines = code.lines_to_fetch;
-  int lanes[kStripVectors];
-  if (ragged_rows) {
-    ONNX_FUSE_EACH_VECTOR(j) lanes[j] = std::clamp<int64_t>(columns - wide_end - j * kLanes, 0, kLanes);
-  }
+  Block block(code, bases, columns, prefetcher);
   for (int64_t band = first_row; band < end_row; band += kStripVectors) {
-    const int rows = std::min<int64_t>(kStripVectors, end_row - band);
-    if (!code.begin_band.empty()) RunStrip({code.begin_band.data(), bases, &rows, band, 0});
-    for (int64_t row = band; row < band + rows; ++row) {
-      for (int64_t column = 0; column < wide_end; column += kStripLanes) {
-        prefetcher.Fetch(lines);
-        RunStrip({wide, bases, nullptr, row, column});
-      }
-      if (!ragged_rows) continue;
-      prefetcher.Fetch(lines);
-      RunStrip({code.ragged.data(), bases, lanes, row, wide_end});
-    }
-    for (int64_t column = wide_end; !ragged_rows && column < columns; column += kLanes) {
-      const int width = std::min<int64_t>(kLanes, columns - column);
-      const bool whole = rows == kStripVectors && width == kLanes;
-      if (!whole) {
-        ONNX_FUSE_EACH_VECTOR(j) lanes[j] = j < rows ? width : 0;
-      }
-      prefetcher.Fetch(lines);
-      RunStrip({whole ? code.tall.data() : code.ragged.data(), bases, lanes, band, column});
-    }
-    if (!code.end_band.empty()) RunStrip({code.end_band.data(), bases, &rows, band, 0});
+    block.RunBand(band, std::min<int64_t>(kStripVectors, end_row - band));
   }
 }
 

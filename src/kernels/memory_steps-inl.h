@@ -55,9 +55,9 @@ struct Stored {
   }
 };
 
-template <Layout kLayout>
+template <Layout kLayout, bool kRagged = false>
 HWY_INLINE void LoadFloats(const Site& site, Strip& strip) {
-  const Operand<kLayout> source(site, site.step->first);
+  const Operand<kLayout, kRagged> source(site, site.step->first);
   ONNX_FUSE_EACH_VECTOR(j) strip[j] = source[j];
 }
 
@@ -68,7 +68,7 @@ HWY_INLINE void LoadRuns(const Site& site, Strip& strip) {
   const Operand<Layout::kVectors> source(site, site.step->first);
   ONNX_FUSE_EACH_VECTOR(j) {
     const auto* run = reinterpret_cast<const S::Lane*>(source.Address(j));
-    strip[j] = S::Widen(kRagged ? hn::LoadN(tag, run, site.lanes[j]) : hn::LoadU(tag, run));
+    strip[j] = S::Widen(kRagged ? hn::LoadN(tag, run, site.edge->lanes[j]) : hn::LoadU(tag, run));
   }
 }
 
@@ -78,7 +78,7 @@ HWY_INLINE void LoadScalars(const Site& site, Strip& strip) {
   const Operand<Layout::kVectors> source(site, site.step->first);
   ONNX_FUSE_EACH_VECTOR(j) {
     const auto* element =
-        reinterpret_cast<const S::Element*>(source.Address(kRagged && site.lanes[j] == 0 ? 0 : j));
+        reinterpret_cast<const S::Element*>(source.Address(kRagged && site.edge->lanes[j] == 0 ? 0 : j));
     strip[j] = S::Widen(hn::Set(typename S::Tag(), static_cast<S::Lane>(*element)));
   }
 }
@@ -94,7 +94,7 @@ HWY_INLINE void LoadElements(const Site& site, Strip& strip) {
   for (int j = 0; j < kStripVectors; ++j) {
     char* const first = start + j * place.vector_stride;
 #pragma GCC unroll 4
-    for (int i = 0; i < (kRagged ? site.lanes[j] : kLanes); ++i) {
+    for (int i = 0; i < (kRagged ? site.edge->lanes[j] : kLanes); ++i) {
       elements[j][i] = static_cast<S::Lane>(*S::At(first + i * place.column_stride));
     }
   }
@@ -193,8 +193,10 @@ HWY_INLINE void StoreRuns(const Site& site, Strip& strip) {
   const Operand<Layout::kVectors> target(site, site.step->first);
   ONNX_FUSE_EACH_VECTOR(j) {
     auto* run = reinterpret_cast<S::Lane*>(target.Address(j));
-    if constexpr (kRagged) {
-      hn::StoreN(S::Narrow(strip[j]), typename S::Tag(), run, site.lanes[j]);
+    if constexpr (kRagged && std::is_same_v<T, float>) {
+      site.edge->Store(j, strip[j], run);
+    } else if constexpr (kRagged) {
+      hn::StoreN(S::Narrow(strip[j]), typename S::Tag(), run, site.edge->lanes[j]);
     } else {
       hn::StoreU(S::Narrow(strip[j]), typename S::Tag(), run);
     }
@@ -211,7 +213,7 @@ HWY_INLINE void StoreElements(const Site& site, Strip& strip) {
   for (int j = 0; j < kStripVectors; ++j) {
     char* const first = start + j * place.vector_stride;
 #pragma GCC unroll 4
-    for (int i = 0; i < (kRagged ? site.lanes[j] : kLanes); ++i) {
+    for (int i = 0; i < (kRagged ? site.edge->lanes[j] : kLanes); ++i) {
       *S::At(first + i * place.column_stride) = elements[j][i];
     }
   }
@@ -226,7 +228,8 @@ Handler LoadHandlerFor(const StepKind& kind, int64_t lane_stride) {
   }
   if constexpr (!Stored<T>::kScalarOnly) {
     if (kind.layout == Layout::kDense || kind.layout == Layout::kVectors) {
-      if (kind.ragged) return HandlerOf<LoadRuns<T, true>>();
+      if (kind.ragged)
+        return kFloat ? HandlerOf<LoadFloats<Layout::kVectors, true>>() : HandlerOf<LoadRuns<T, true>>();
       if (kFloat && kind.layout == Layout::kDense) return HandlerOf<LoadFloats<Layout::kDense>>();
       return HandlerOf<LoadRuns<T, false>>();
     }

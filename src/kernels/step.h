@@ -69,7 +69,8 @@ struct Step {
 struct BlockCode {
   std::vector<Step> wide;
   std::vector<Step> tall;
-  std::vector<Step> ragged;  // Tall if there are tall strips, else wide.
+  std::vector<Step> ragged_wide;
+  std::vector<Step> ragged_tall;
   std::vector<Step> begin_band;
   std::vector<Step> end_band;
   int lines_to_fetch = 0;  // With each strip.

@@ -137,12 +137,14 @@ void ChooseTiles(const Loops& loops, int cores, Group& group) {
 
 bool TileReducedAxis(const Loops& loops, Group& group) {
   constexpr int64_t kFewTiles = 8;
-  constexpr int64_t kMostTotals = 4096;
+  constexpr int64_t kMostTotals = 16384;
   const Loop& loop = loops.loops[group.loops[0]];
   if (group.loops.size() > 1 || loop.kind != Loop::Kind::kMap || loop.Points() < 4 * kLoneTile) return false;
   int64_t tiles = 1;
   for (const SharedAxis& axis : group.axes) tiles *= DivideUp(axis.extent, axis.tile);
-  if (tiles >= kFewTiles) return false;
+  // Tiles this large are narrow columns of the tensor, which memory serves badly.
+  const bool narrow = loop.Points() / tiles > 16 * kLoneTile;
+  if (tiles >= kFewTiles && !narrow) return false;
   for (const Access& access : loop.accesses) {
     const Buffer& buffer = loops.buffers[access.buffer];
     if (access.writes && buffer.reduction != Op::kCopy && buffer.elements > kMostTotals) return false;
