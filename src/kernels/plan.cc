@@ -132,7 +132,8 @@ class Planner {
   bool MayAlias(int input, int output) const {
     const Life& read = lives_[input];
     const Life& written = lives_[output];
-    if (read.last_group < written.first_group) return true;
+    // No loop writes an empty output.
+    if (read.last_group < written.first_group || written.first < 0) return true;
     if (read.last > written.first || read.last_group != written.first_group) return false;
     if (loops_.buffers[input].type != loops_.buffers[output].type) return false;
     // Within the group, all must walk both buffers whole and in order, and so cut them into the same tiles.
