@@ -25,6 +25,7 @@ dependencies:
   - patchelf=0.19.2
   # Linters, and the Python that tests and benchmarks make their venvs from
   - clang-tools=22.1.0
+  - clang-22=22.1.0  # clang-tidy's own headers
   - python=3.12
   - ruff=0.16.9
   - mypy=1.20.0

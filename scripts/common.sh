@@ -5,8 +5,9 @@ root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 conda_env=$root/.conda
 
 make_environment() {
-  local stamp=$conda_env/made-from.yml tool
-  cmp -s "$root/environment.yml" "$stamp" && return
+  local stamp tool
+  stamp=$conda_env/made-from-$(cksum <"$root/environment.yml" | tr ' ' -)
+  [[ -f $stamp ]] && return
   if ! tool=$(type -P micromamba || type -P mamba || type -P conda || printenv MAMBA_EXE || printenv CONDA_EXE); then
     echo "onnx-fuse: the build needs micromamba, mamba or conda on PATH, and none was found." >&2
     echo "Install one, or bring your own dependencies and run 'cmake --preset default'." >&2
@@ -15,7 +16,7 @@ make_environment() {
   echo "onnx-fuse: making the build environment in $conda_env" >&2
   rm -rf "$conda_env"
   "$tool" env create --yes --quiet --prefix "$conda_env" --file "$root/environment.yml" >&2
-  cp "$root/environment.yml" "$stamp"
+  touch "$stamp"
 }
 
 # build PRESET [TARGET...]
