@@ -11,6 +11,8 @@ namespace {
 // Times are in units of one element read or written.
 constexpr double kNodeOverhead = 4000;
 constexpr double kSmallestGain = 1.2;
+// For each element. ONNX Runtime's Softmax along rows is hand-written assembly, and faster than ours.
+constexpr double kSoftmaxLag = 2.5;
 constexpr int64_t kAssumedDimension = 64;
 constexpr double kAssumedElements = 64 * 1024;
 
@@ -23,49 +25,41 @@ double Elements(const Value* value) {
   return std::max(elements, 0.0);
 }
 
-// The ops that ONNX Runtime runs no slower than we do when they stand alone. `bench/run.py ops` times each.
-bool RunsAtMemorySpeed(const Node& node) {
-  return IsAnyOf(node, {"Add",
-                        "Sub",
-                        "Mul",
-                        "Div",
-                        "Sum",
-                        "Neg",
-                        "Abs",
-                        "Relu",
-                        "LeakyRelu",
-                        "Clip",
-                        "Sqrt",
-                        "Reciprocal",
-                        "Cast",
-                        "Not",
-                        "And",
-                        "Or",
-                        "Xor",
-                        "Mod",
-                        "Concat",
-                        "Split",
-                        "Slice",
-                        "Expand",
-                        "Gather",
-                        "Transpose",
-                        "BatchNormalization",
-                        "GlobalAveragePool",
-                        "ReduceSum",
-                        "ReduceMean",
-                        "ReduceMax",
-                        "ReduceMin",
-                        "Equal",
-                        "Less",
-                        "LessOrEqual",
-                        "Greater",
-                        "GreaterOrEqual",
-                        "Min",
-                        "Max",
-                        "Floor",
-                        "Ceil",
-                        "IsNaN",
-                        "IsInf"});
+// Whether the node reduces along its last axis, where ONNX Runtime's kernels are good.
+bool ReducesLastAxis(const Node& node) {
+  const auto is_last = [&](int64_t axis) { return axis == -1 || axis == node.input(0)->rank() - 1; };
+  if (IsAnyOf(node, {"Softmax", "LogSoftmax"}))
+    return node.graph().model().opset() < 13 || is_last(node.Int("axis", -1));
+  const std::vector<int64_t> axes = node.Ints("axes", 1).value_or(std::vector<int64_t>());
+  return axes.empty() || std::ranges::any_of(axes, is_last);
+}
+
+bool BroadcastsShortRows(const Node& node) {
+  constexpr int64_t kShortRow = 16;
+  const Value& result = *node.output();
+  if (result.rank() < 2 || !result.shape()->back().is_constant()) return false;
+  const int64_t row = result.shape()->back().value();
+  return row > 1 && row < kShortRow &&
+         std::ranges::any_of(
+             node.inputs(),
+             [&](const Value* input) {
+               return Elements(input) == static_cast<double>(row) ||
+                      Elements(input) * static_cast<double>(row) == Elements(&result);
+             });
+}
+
+// The ops that we run faster even alone. `scripts/bench ops` times them.
+bool IsSlowInRuntime(const Node& node) {
+  if (FamilyOf(node) == Family::kReduction) {
+    return !IsAnyOf(node, {"Softmax", "LogSoftmax", "ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin",
+                           "GlobalAveragePool"}) ||
+           !ReducesLastAxis(node);
+  }
+  if (FamilyOf(node) != Family::kElementwise) return false;
+  return node.domain() == kMicrosoftDomain || BroadcastsShortRows(node) ||
+         IsAnyOf(node, {"Where", "Pow",  "Round", "Sin",      "Cos",   "Tan",       "Asin",
+                        "Acos",  "Atan", "Sinh",  "Cosh",     "Asinh", "Acosh",     "Atanh",
+                        "Elu",   "Selu", "Celu",  "Softplus", "Mish",  "HardSwish", "Gelu"});
 }
 
 // A bias or a scalar factor beside a MatMul that stays with ONNX Runtime costs it nothing.
@@ -87,7 +81,7 @@ double RuntimeCost(const Node& node) {
   for (const Value* input : node.inputs()) read += Elements(input);
   // A slice or a lookup reads only what it writes.
   if (FamilyOf(node) == Family::kView || FamilyOf(node) == Family::kLookup) read = std::min(read, written);
-  return kNodeOverhead + (read + written) * (RunsAtMemorySpeed(node) ? 1 : 2);
+  return kNodeOverhead + (read + written) * (IsSlowInRuntime(node) ? 2 : 1);
 }
 
 // ONNX Runtime runs float16 nodes in float32, and casts only where it meets an op that it does not know.
@@ -102,6 +96,8 @@ double FusedCost(const Region& region) {
   absl::flat_hash_set<const Value*> counted;
   double cost = kNodeOverhead;
   for (const Node* node : region) {
+    if (IsAnyOf(*node, {"Softmax", "LogSoftmax"}) && !IsSlowInRuntime(*node))
+      cost += kSoftmaxLag * Elements(node->output());
     const bool partial = node->Is("Slice") || node->Is("Gather");
     for (const Value* input : node->inputs()) {
       if (input == nullptr || inside.contains(input->producer()) ||

@@ -28,6 +28,8 @@ constexpr int kPatchColumns = kPatchVectors * kLanes;
 
 // A patch's columns of b, this deep, stay in the L2 cache while every row passes over them.
 constexpr int64_t kDeepestPass = 1024;
+// Rounding error grows with the length of a running sum. ONNX Runtime's are this long too.
+constexpr int64_t kLongestSum = 256;
 
 // A step in depth takes one float32 of a, or two bfloat16. The strides of b count bytes.
 struct Patch {
@@ -155,23 +157,28 @@ void MultiplyTile(const Product& product) {
     patch.last_lanes = width - (vectors - 1) * kLanes;
     const PatchTable& patches = PatchesFor(product.weights, patch.last_lanes < kLanes);
     for (int64_t k = 0; k < depth; k += pass_depth) {
-      patch.b = b_at(k, column);
-      patch.depth = std::min(pass_depth, depth - k);
-      patch.accumulate = k > 0;
-      const bool last_pass = k + pass_depth >= depth;
+      const int64_t pass_end = std::min(k + pass_depth, depth);
+      const bool last_pass = pass_end == depth;
       for (int64_t index = 0, row = 0; index < row_patches; ++index) {
         // Even shares, because a patch of one or two rows cannot keep the multipliers busy.
         const int rows = (product.rows - row + row_patches - index - 1) / (row_patches - index);
         // The last patches each fetch one panel of the next pass. Past the tile's end lies the next tile.
         const int64_t panel = row_patches - 1 - index;
         const bool fetches = panels && row_patches > 1 && panel * kPanelWidth < kPatchColumns;
-        patch.upcoming = !fetches    ? patch.b
+        patch.upcoming = !fetches    ? b
                          : last_pass ? b_at(0, column + kPatchColumns + panel * kPanelWidth)
                                      : b_at(k + pass_depth, column + panel * kPanelWidth);
         patch.upcoming_stride = fetches ? patch.b_row_stride : 0;
-        patch.a = a + row * patch.a_row_stride + k;
+
         patch.c = product.c + row * product.c_row_stride + column;
-        patches[(rows - 1) * kPatchVectors + vectors - 1](patch);
+        for (int64_t start = k; start < pass_end; start += kLongestSum) {
+          patch.a = a + row * patch.a_row_stride + start;
+          patch.b = b_at(start, column);
+          patch.depth = std::min(kLongestSum, pass_end - start);
+          patch.accumulate = start > 0;
+          patches[(rows - 1) * kPatchVectors + vectors - 1](patch);
+          patch.upcoming += patch.depth * patch.upcoming_stride;
+        }
         row += rows;
       }
     }

@@ -15,8 +15,8 @@ namespace onnx_fuse::kernels {
 namespace {
 
 // Waking ONNX Runtime's threads takes a few microseconds, and claiming a task a fraction of one.
-constexpr int64_t kFewestParallelCycles = 20000;
-constexpr int64_t kTaskCycles = 8000;
+constexpr int64_t kFewestParallelCycles = 12000;
+constexpr int64_t kTaskCycles = 5000;
 constexpr int64_t kMostTasksPerCore = 32;
 // Fixed, so that a sum is the same on every machine.
 constexpr int64_t kMostReducingTasks = 64;

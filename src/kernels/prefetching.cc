@@ -9,7 +9,7 @@ namespace onnx_fuse::kernels {
 namespace {
 
 // Data that the caches hold needs no fetching, and the attempt costs a tenth of the time.
-constexpr int64_t kLeastTraffic = 8 << 20;
+constexpr int64_t kLeastTraffic = 24 << 20;
 constexpr int64_t kSmallestFetched = 256 << 10;
 
 int64_t FullExtent(const Phase& phase, const Nest::Axis& axis) {

@@ -8,10 +8,9 @@
 namespace onnx_fuse::kernels {
 namespace {
 
-// Elements of the largest loop in a tile. Several loops hand a tile on through the nearest caches; a lone
-// loop only needs to outweigh its set-up.
-constexpr int64_t kSharedTile = 8192;
-constexpr int64_t kLoneTile = 16384;
+// Elements of the largest loop in a tile: enough to outweigh a loop's set-up, and few enough for the nearest
+// caches.
+constexpr int64_t kTile = 8192;
 // Shorter runs of consecutive elements defeat the hardware's prefetching.
 constexpr int64_t kShortestRun = 256;
 constexpr int64_t kShortestCrossRun = 32;
@@ -132,18 +131,18 @@ void ChooseTiles(const Loops& loops, int cores, Group& group) {
     }
     return;
   }
-  FillBudget(loops, group, group.loops.size() > 1 ? kSharedTile : kLoneTile);
+  FillBudget(loops, group, kTile);
 }
 
 bool TileReducedAxis(const Loops& loops, Group& group) {
   constexpr int64_t kFewTiles = 8;
   constexpr int64_t kMostTotals = 16384;
   const Loop& loop = loops.loops[group.loops[0]];
-  if (group.loops.size() > 1 || loop.kind != Loop::Kind::kMap || loop.Points() < 4 * kLoneTile) return false;
+  if (group.loops.size() > 1 || loop.kind != Loop::Kind::kMap || loop.Points() < 8 * kTile) return false;
   int64_t tiles = 1;
   for (const SharedAxis& axis : group.axes) tiles *= DivideUp(axis.extent, axis.tile);
   // Tiles this large are narrow columns of the tensor, which memory serves badly.
-  const bool narrow = loop.Points() / tiles > 16 * kLoneTile;
+  const bool narrow = loop.Points() / tiles > 32 * kTile;
   if (tiles >= kFewTiles && !narrow) return false;
   for (const Access& access : loop.accesses) {
     const Buffer& buffer = loops.buffers[access.buffer];
@@ -151,7 +150,7 @@ bool TileReducedAxis(const Loops& loops, Group& group) {
   }
   Group all{group.loops};
   for (int axis = 0; axis < loop.Rank(); ++axis) all.axes.push_back({loop.extents[axis], {axis}});
-  FillBudget(loops, all, kLoneTile);
+  FillBudget(loops, all, kTile);
   group = std::move(all);
   return true;
 }
