@@ -19,8 +19,16 @@ absl::Status Prepare(std::unique_ptr<Model>& model, const Options& options) {
   if (!options.outputs.empty()) {
     ABSL_RETURN_IF_ERROR(SelectOutputs(*model, options.outputs));
   }
-  if (options.opset != 0 && options.opset != model->opset()) {
-    ABSL_ASSIGN_OR_RETURN(model, ConvertOpset(*model, options.opset));
+  int opset = options.opset != 0 ? options.opset : model->opset();
+  // The function bodies widen the weights with a Cast.
+  constexpr int kFirstOpsetWithBfloat16 = 13;
+  if (options.precision == Precision::kBfloat16 && options.target == Target::kFused && opset != 0 &&
+      opset < kFirstOpsetWithBfloat16) {
+    if (options.opset != 0) return absl::InvalidArgumentError("--precision bf16 needs opset 13 or newer");
+    opset = kFirstOpsetWithBfloat16;
+  }
+  if (opset != model->opset()) {
+    ABSL_ASSIGN_OR_RETURN(model, ConvertOpset(*model, opset));
   }
   return absl::OkStatus();
 }

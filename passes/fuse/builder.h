@@ -45,6 +45,7 @@ class Builder {
   // a / b, as a product where that is exact, or where b is a norm's square root and so rounded already.
   int Divide(int a, int b);
 
+  Precision precision() const { return precision_; }
   const program::Program& program() const { return program_; }
   const std::vector<Source>& sources() const { return sources_; }  // One for each kInput, in order.
 

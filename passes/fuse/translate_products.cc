@@ -25,7 +25,8 @@ Objection Product(Node& node, Builder& builder) {
     result = builder.Emit(Op::kMatMulPacked, {result, builder.Input(WeightOf(node))},
                           {MatrixOf(WeightOf(node)).columns});
   } else {
-    result = builder.Emit(Op::kMatMul, {result, matrix(1, "transB")});
+    result = builder.Emit(builder.precision() == Precision::kBfloat16 ? Op::kMatMulBF16 : Op::kMatMul,
+                          {result, matrix(1, "transB")});
   }
   result = Scale(builder, result, node.Float("alpha", 1));
   if (Value* bias = node.input(2)) {

@@ -23,7 +23,7 @@ struct Interpreter {
 
 // c = a × b for one tile. Strides count elements.
 struct Product {
-  enum class Weights : uint8_t { kRows, kPanels, kFloat16Panels, kBFloat16Panels };
+  enum class Weights : uint8_t { kRows, kRoundableRows, kPanels, kFloat16Panels, kBFloat16Panels };
 
   Weights weights;
   int64_t rows;
@@ -32,11 +32,12 @@ struct Product {
   const void* a;  // bfloat16 beside bfloat16 panels, else float32.
   int64_t a_row_stride;
   const void* b;
-  int64_t b_row_stride;  // Of kRows.
+  int64_t b_row_stride;  // Of rows.
   float* c;
   int64_t c_row_stride;
 };
-using Multiply = void (*)(const Product& product);
+// Fetches `lines` cache lines through the prefetcher on the way.
+using Multiply = void (*)(Product product, Prefetcher& prefetcher, int64_t lines);
 
 Interpreter InterpreterFor(Target target);
 Multiply MultiplyFor(Target target);

@@ -56,6 +56,7 @@ struct Loop {
   std::vector<Expression> body;
   int64_t table_rows = 0;  // Of a gather.
   bool packed = false;     // Of a product: b is in panels.
+  bool may_round = false;  // Of a product: its float32 operands may be rounded to bfloat16.
 
   int Rank() const { return static_cast<int>(extents.size()); }
   // A product's own three axes are never split or dropped.

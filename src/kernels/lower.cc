@@ -195,7 +195,10 @@ class Lowering {
     const bool packed = At(value).op == Op::kMatMulPacked;
     const int rank = static_cast<int>(shapes_[value].size());
     const int64_t depth = shapes_[a].back();
-    Loop start{.kind = Loop::Kind::kMatMul, .extents = shapes_[value], .packed = packed};
+    Loop start{.kind = Loop::Kind::kMatMul,
+               .extents = shapes_[value],
+               .packed = packed,
+               .may_round = At(value).op == Op::kMatMulBF16};
     start.extents.push_back(depth);
     // Each matrix lacks one of the three axes.
     const auto add_matrix = [&](int matrix, int missing_axis) {

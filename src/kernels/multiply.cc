@@ -12,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "src/kernels/multiply.cc"
 #include "hwy/foreach_target.h"
 // These must follow foreach_target.h.
-#include "src/kernels/vector-inl.h"
+#include "src/kernels/multiply_rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnx_fuse::kernels::HWY_NAMESPACE {
@@ -130,16 +130,30 @@ const PatchTable& PatchesFor(Weights weights, bool ragged) {
   return weights == Weights::kRows && ragged ? kPatches<Weights::kRows> : kPatches<Weights::kPanels>;
 }
 
-void MultiplyTile(const Product& product) {
+void MultiplyTile(Product product, Prefetcher& prefetcher, int64_t lines) {
+  if (product.weights == Weights::kRows || product.weights == Weights::kRoundableRows) {
+    // Both preparations read all of b, which pays only if many rows use it.
+    const bool many_rows = product.rows >= 2 * kPatchRows;
+    [[maybe_unused]] const bool roundable =
+        std::exchange(product.weights, Weights::kRows) == Weights::kRoundableRows;
+    if (many_rows) product.depth = DepthThatMatters(product);
+#if HWY_TARGET == HWY_AVX3_ZEN4
+    if (many_rows && roundable) product = InBFloat16(product);
+#endif
+  }
   const bool panels = product.weights != Weights::kRows;
   const bool bfloat16 = product.weights == Weights::kBFloat16Panels;
   const int64_t depth = bfloat16 ? product.depth / 2 : product.depth;
-  const int64_t passes = (depth + kDeepestPass - 1) / kDeepestPass;
-  const int64_t pass_depth = (depth + passes - 1) / passes;
-  const int64_t row_patches = (product.rows + kPatchRows - 1) / kPatchRows;
+  const int64_t passes = DivideUp(depth, kDeepestPass);
+  const int64_t pass_depth = DivideUp(depth, passes);
+  const int64_t longest_sum = bfloat16 ? pass_depth : kLongestSum;
+  const int64_t row_patches = DivideUp(product.rows, kPatchRows);
   const auto* a = static_cast<const float*>(product.a);
   const auto* b = static_cast<const char*>(product.b);
   const int64_t bytes = product.weights == Weights::kFloat16Panels ? 2 : 4;
+
+  const int lines_per_patch =
+      DivideUp(lines, row_patches * DivideUp(product.columns, kPatchColumns) * DivideUp(depth, longest_sum));
 
   Patch patch;
   patch.a_row_stride = bfloat16 ? product.a_row_stride / 2 : product.a_row_stride;
@@ -153,7 +167,7 @@ void MultiplyTile(const Product& product) {
 
   for (int64_t column = 0; column < product.columns; column += kPatchColumns) {
     const int width = std::min<int64_t>(kPatchColumns, product.columns - column);
-    const int vectors = (width + kLanes - 1) / kLanes;
+    const int vectors = DivideUp(width, kLanes);
     patch.last_lanes = width - (vectors - 1) * kLanes;
     const PatchTable& patches = PatchesFor(product.weights, patch.last_lanes < kLanes);
     for (int64_t k = 0; k < depth; k += pass_depth) {
@@ -161,7 +175,7 @@ void MultiplyTile(const Product& product) {
       const bool last_pass = pass_end == depth;
       for (int64_t index = 0, row = 0; index < row_patches; ++index) {
         // Even shares, because a patch of one or two rows cannot keep the multipliers busy.
-        const int rows = (product.rows - row + row_patches - index - 1) / (row_patches - index);
+        const int rows = DivideUp(product.rows - row, row_patches - index);
         // The last patches each fetch one panel of the next pass. Past the tile's end lies the next tile.
         const int64_t panel = row_patches - 1 - index;
         const bool fetches = panels && row_patches > 1 && panel * kPanelWidth < kPatchColumns;
@@ -171,11 +185,12 @@ void MultiplyTile(const Product& product) {
         patch.upcoming_stride = fetches ? patch.b_row_stride : 0;
 
         patch.c = product.c + row * product.c_row_stride + column;
-        for (int64_t start = k; start < pass_end; start += kLongestSum) {
+        for (int64_t start = k; start < pass_end; start += longest_sum) {
           patch.a = a + row * patch.a_row_stride + start;
           patch.b = b_at(start, column);
-          patch.depth = std::min(kLongestSum, pass_end - start);
+          patch.depth = std::min(longest_sum, pass_end - start);
           patch.accumulate = start > 0;
+          prefetcher.Fetch(lines_per_patch);
           patches[(rows - 1) * kPatchVectors + vectors - 1](patch);
           patch.upcoming += patch.depth * patch.upcoming_stride;
         }

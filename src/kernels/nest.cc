@@ -155,7 +155,7 @@ void CompleteNest(const Loops& loops, const Group& group, size_t member, const I
   if (loop.kind == Loop::Kind::kMatMul) {
     using enum Product::Weights;
     const Type type = nest.cursors[1].type;
-    nest.weights = !loop.packed          ? kRows
+    nest.weights = !loop.packed          ? (loop.may_round ? kRoundableRows : kRows)
                    : type == Type::kF16  ? kFloat16Panels
                    : type == Type::kBF16 ? kBFloat16Panels
                                          : kPanels;

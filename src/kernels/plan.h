@@ -67,7 +67,7 @@ struct Nest {
   Product::Weights weights = Product::Weights::kRows;
 };
 
-// Memory that a cursor will touch in the next tile.
+// Memory that a cursor will soon touch.
 struct Fetch {
   int nest;
   int cursor;
@@ -86,6 +86,7 @@ struct Phase {
   std::vector<Nest> nests;
   std::vector<Totals> totals;  // In the workspace.
   std::vector<Fetch> fetches;
+  bool fetches_own_tile = false;  // A product takes long enough to fetch for its own epilogue.
   int64_t tiles = 1;
   int64_t tasks = 1;
   int64_t task_totals_bytes = 0;  // If not 0, the distance between the tasks' copies of the totals.

@@ -11,6 +11,8 @@ namespace {
 // Data that the caches hold needs no fetching, and the attempt costs a tenth of the time.
 constexpr int64_t kLeastTraffic = 24 << 20;
 constexpr int64_t kSmallestFetched = 256 << 10;
+constexpr int64_t kMostLinesPerStrip = 64;
+constexpr int64_t kMostLinesPerProduct = (256 << 10) / kCacheLine;
 
 int64_t FullExtent(const Phase& phase, const Nest::Axis& axis) {
   return axis.factor * (axis.tiled_by < 0 ? 1 : phase.axes[axis.tiled_by].tile);
@@ -38,47 +40,60 @@ std::optional<Prefetcher::Runs> Footprint(const Phase& phase, const Nest& nest, 
   return runs;
 }
 
-}  // namespace
+int64_t Lines(const Prefetcher::Runs& runs) { return runs.count * (runs.bytes / kCacheLine + 1); }
 
-void PlanPrefetching(const Loops& loops, const Group& group, int lanes, Phase& phase) {
-  if (phase.tiles == 1 || loops.traffic < kLeastTraffic) return;
-  int64_t lines = 0;
-  int64_t cycles = 0;
-  std::vector<int> fetched;
+// The large buffers that the elementwise nests walk through.
+std::vector<Fetch> ListFetches(const Loops& loops, const Group& group, const Phase& phase) {
+  std::vector<Fetch> fetches;
+  std::vector<int> buffers;
   for (int member = 0; member < std::ssize(group.loops); ++member) {
     const Loop& loop = loops.loops[group.loops[member]];
     const Nest& nest = phase.nests[member];
-    if (loop.kind == Loop::Kind::kMatMul) return phase.fetches.clear();
-    if (loop.kind != Loop::Kind::kMap) continue;
-    cycles += loop.Points() / phase.tiles * loop.Cost();
-    for (int i = 0; i < std::ssize(nest.cursors); ++i) {
+    for (int i = 0; loop.kind == Loop::Kind::kMap && i < std::ssize(nest.cursors); ++i) {
       const Cursor& cursor = nest.cursors[i];
-      const int index = loop.accesses[i].buffer;
-      const Buffer& buffer = loops.buffers[index];
+      const Buffer& buffer = loops.buffers[loop.accesses[i].buffer];
       const bool moves = std::ranges::any_of(cursor.tile_strides, [](int64_t stride) { return stride != 0; });
       if (!moves || buffer.Bytes() < kSmallestFetched || buffer.streamed) continue;
-
       const std::optional<Prefetcher::Runs> runs = Footprint(phase, nest, cursor);
       if (!runs) continue;
-      const auto earlier = std::ranges::find(fetched, index) - fetched.begin();
-      if (earlier < std::ssize(fetched)) {
-        // Slices of one tensor may lie side by side, or within one another.
-        Fetch& other = phase.fetches[earlier];
-        if (runs->bytes * runs->count > other.runs.bytes * other.runs.count) other = {member, i, *runs};
-        if (runs->bytes != other.runs.bytes ||
-            cursor.offset == phase.nests[other.nest].cursors[other.cursor].offset)
-          continue;
+      // Slices of one tensor lie side by side if they are equally long. Otherwise the longest holds the
+      // others.
+      if (const auto seen = std::ranges::find(buffers, loop.accesses[i].buffer); seen != buffers.end()) {
+        Fetch& other = fetches[seen - buffers.begin()];
+        if (Lines(*runs) > Lines(other.runs)) other = {member, i, *runs};
+        const int64_t other_offset = phase.nests[other.nest].cursors[other.cursor].offset;
+        if (runs->bytes != other.runs.bytes || cursor.offset == other_offset) continue;
       }
-      if (fetched.size() == Prefetcher::kMostRanges) continue;
-      fetched.push_back(index);
-      phase.fetches.push_back({member, i, *runs});
+      if (fetches.size() == Prefetcher::kMostRanges) return fetches;
+      buffers.push_back(loop.accesses[i].buffer);
+      fetches.push_back({member, i, *runs});
     }
   }
-  for (const Fetch& fetch : phase.fetches) lines += fetch.runs.count * (fetch.runs.bytes / kCacheLine + 1);
+  return fetches;
+}
+
+}  // namespace
+
+void PlanPrefetching(const Loops& loops, const Group& group, int lanes, Phase& phase) {
+  const auto product = std::ranges::find(phase.nests, Loop::Kind::kMatMul, &Nest::kind);
+  phase.fetches_own_tile = product != phase.nests.end();
+  if (phase.tiles == 1 || (!phase.fetches_own_tile && loops.traffic < kLeastTraffic)) return;
+  phase.fetches = ListFetches(loops, group, phase);
+  int64_t lines = 0;
+  for (const Fetch& fetch : phase.fetches) lines += Lines(fetch.runs);
+  if (phase.fetches_own_tile) {
+    product->code.lines_to_fetch = static_cast<int>(std::min(lines, kMostLinesPerProduct));
+    return;
+  }
+  int64_t cycles = 0;
+  for (const int index : group.loops) {
+    const Loop& loop = loops.loops[index];
+    if (loop.kind == Loop::Kind::kMap) cycles += loop.Points() / phase.tiles * loop.Cost();
+  }
   for (size_t member = 0; cycles > 0 && member < group.loops.size(); ++member) {
     const int64_t strip_cycles = loops.loops[group.loops[member]].Cost() * lanes * kStripVectors;
     phase.nests[member].code.lines_to_fetch =
-        static_cast<int>(std::min<int64_t>(DivideUp(lines * strip_cycles, cycles), 64));
+        static_cast<int>(std::min(DivideUp(lines * strip_cycles, cycles), kMostLinesPerStrip));
   }
 }
 

@@ -66,8 +66,8 @@ class Task {
       prefetcher_.Clear();
       for (const Fetch& fetch : std::views::reverse(phase_.fetches)) {
         const Cursor& cursor = phase_.nests[fetch.nest].cursors[fetch.cursor];
-        if (const char* start = Base(cursor, next); start != Base(cursor, tile_))
-          prefetcher_.Add(start, fetch.runs);
+        const char* start = Base(cursor, phase_.fetches_own_tile ? tile_ : next);
+        if (phase_.fetches_own_tile || start != Base(cursor, tile_)) prefetcher_.Add(start, fetch.runs);
       }
       for (const Nest& nest : phase_.nests) RunNest(nest);
       std::copy_n(next, rank, tile_);
@@ -156,13 +156,14 @@ class Task {
     }
   }
 
-  void Multiply(const Nest& nest, size_t row_axis, int64_t rows, int64_t columns) const {
+  void Multiply(const Nest& nest, size_t row_axis, int64_t rows, int64_t columns) {
     const auto stride = [&](int cursor, size_t axis) {
       return nest.cursors[cursor].strides[axis] / Info(nest.cursors[cursor].type).bytes;
     };
-    isa_.multiply({nest.weights, rows, columns, nest.axes.back().factor, bases_[0], stride(0, row_axis),
-                   bases_[1], stride(1, row_axis + 2), reinterpret_cast<float*>(bases_[2]),
-                   stride(2, row_axis)});
+    isa_.multiply(
+        {nest.weights, rows, columns, nest.axes.back().factor, bases_[0], stride(0, row_axis), bases_[1],
+         stride(1, row_axis + 2), reinterpret_cast<float*>(bases_[2]), stride(2, row_axis)},
+        prefetcher_, nest.code.lines_to_fetch);
   }
 
   void Gather(const Nest& nest, size_t row_axis, int64_t rows, int64_t columns) const {

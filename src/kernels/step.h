@@ -73,7 +73,7 @@ struct BlockCode {
   std::vector<Step> ragged_tall;
   std::vector<Step> begin_band;
   std::vector<Step> end_band;
-  int lines_to_fetch = 0;  // With each strip.
+  int lines_to_fetch = 0;  // With each strip, or with a whole product.
 };
 
 // Whether kApply has a handler for every Layout up to kScalars, and not only for kVectors.

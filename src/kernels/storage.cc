@@ -30,7 +30,7 @@ Program Normalize(const Program& program) {
     for (int& operand : instruction.operands) operand = renumbered[operand];
     if (ClassOf(instruction.op) == OpClass::kMatMul) {
       instruction.operands[0] = result.Add({Op::kCopy, {instruction.operands[0]}});
-      if (instruction.op == Op::kMatMul)
+      if (instruction.op != Op::kMatMulPacked)
         instruction.operands[1] = result.Add({Op::kCopy, {instruction.operands[1]}});
     } else if (instruction.op == Op::kMean) {
       const int sum = result.Add({Op::kSum, instruction.operands, instruction.integers});

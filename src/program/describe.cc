@@ -36,6 +36,7 @@ Term Spell(const Instruction& instruction, const std::vector<Term>& terms) {
     case Op::kDiv:
       return infix(" / ", 2);
     case Op::kMatMul:
+    case Op::kMatMulBF16:
     case Op::kMatMulPacked:
       return infix(" @ ", 2);
     default:
@@ -110,7 +111,8 @@ std::string Formula(const Program& program) {
 
 std::string Kind(const Program& program) {
   const std::string epilogue(EpilogueKind(program));
-  if (Has(program, Op::kMatMul) && Has(program, OpClass::kReduction)) return "attention";
+  if ((Has(program, Op::kMatMul) || Has(program, Op::kMatMulBF16)) && Has(program, OpClass::kReduction))
+    return "attention";
   const std::string head = Has(program, OpClass::kMatMul) ? "matmul"
                            : Has(program, Op::kGather)    ? "gather"
                                                           : "";

@@ -33,6 +33,7 @@ namespace onnx_fuse::program {
   X(Concat,       "concat",        kConcat,    kMany, 1) \
   X(Gather,       "gather",        kGather,    2,     0) \
   X(MatMul,       "matmul",        kMatMul,    2,     0) \
+  X(MatMulBF16,   "matmul_bf16",   kMatMul,    2,     0) \
   X(MatMulPacked, "matmul_packed", kMatMul,    2,     1)
 // clang-format on
 

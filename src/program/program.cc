@@ -106,7 +106,8 @@ Program WithoutDeadCode(const Program& program) {
 
 bool UsesBFloat16Products(const Program& program) {
   return std::ranges::any_of(program.instructions, [&](const Instruction& instruction) {
-    return instruction.op == Op::kMatMulPacked && IsInputOf(program, instruction.operands[1], {Type::kBF16});
+    return instruction.op == Op::kMatMulBF16 || (instruction.op == Op::kMatMulPacked &&
+                                                 IsInputOf(program, instruction.operands[1], {Type::kBF16}));
   });
 }
 

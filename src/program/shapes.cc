@@ -171,6 +171,7 @@ Dims Infer(const Program& program, const Instruction& instruction, const std::ve
       first.insert(first.begin(), last.begin(), last.end());
       return first;
     case Op::kMatMul:
+    case Op::kMatMulBF16:
       return MatMul(first, last);
     case Op::kMatMulPacked:
       return MatMulPacked(first, last, program.instructions[instruction.operands[1]].type, integers[0]);
