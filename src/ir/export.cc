@@ -91,11 +91,12 @@ class Exporter {
     table_.Write(value.is_input() ? *value.default_value() : *value.constant(), tensor);
   }
 
-  // Inputs and outputs stay as they were declared.
+  // Inputs and outputs stay as they were declared. But ONNX Runtime cannot infer the type of a fused node's
+  // output, which a subgraph may have left out.
   void WriteInterface(const Value& value, onnx::ValueInfoProto& proto) {
-    if (Editor::Declared(value)) {
-      proto = *Editor::Declared(value);
-    } else {
+    const bool fused = value.producer() != nullptr && value.producer()->domain() == kFusedDomain;
+    if (Editor::Declared(value)) proto = *Editor::Declared(value);
+    if (!Editor::Declared(value) || (fused && proto.type().tensor_type().elem_type() == 0)) {
       TypeToProto(value.type(), [&](const Dim& dim) { return SymbolName(dim); }, *proto.mutable_type());
     }
     proto.set_name(value.name());
