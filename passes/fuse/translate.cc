@@ -31,6 +31,12 @@ Objection ObjectToValue(const Value* value) {
   return std::nullopt;
 }
 
+// ONNX Runtime inlines SequenceMap as a function, and loses the types that fused nodes in its body need.
+bool IsInSequenceMap(const Node& node) {
+  const Node* parent = node.graph().parent();
+  return parent != nullptr && (parent->Is("SequenceMap") || IsInSequenceMap(*parent));
+}
+
 }  // namespace
 
 std::optional<Family> FamilyOf(const Node& node) {
@@ -68,6 +74,7 @@ Objection Translate(Node& node, Builder& builder) {
   const Translation* translation = Find(node);
   if (translation == nullptr) return UnsupportedOp("No kernel computes this op.");
   if (node.graph().model().opset() < 7) return UnsupportedOp("Broadcasting before opset 7 is not NumPy's.");
+  if (IsInSequenceMap(node)) return UnsupportedOp("ONNX Runtime cannot load a fused node in a SequenceMap.");
   for (int i = 0; i < translation->inputs; ++i) {
     if (node.input(i) == nullptr) return UnknownOperand("A required input is missing.");
   }
