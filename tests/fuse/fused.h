@@ -1,0 +1,52 @@
+#ifndef ONNX_FUSE_TESTS_FUSE_FUSED_H_
+#define ONNX_FUSE_TESTS_FUSE_FUSED_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "gmock/gmock.h"
+#include "onnx_fuse/ops_library.h"
+#include "src/program/program.h"
+#include "tests/support/models.h"
+
+namespace onnx_fuse::testing {
+
+// Optimizes, and expects the original's results with and without the library. Also expects the same bytes
+// from a second try, and from a run on the result.
+inline FuseResult Fused(std::string_view text, Trial trial = {}) {
+  trial.ops_library = OpsLibrary().value();
+  FuseResult result = Optimize(text, trial);
+  const std::string bytes = Serialize(*result.model).value();
+  for (const std::string& input : {ModelBytes(text, trial.opset), bytes}) {
+    const FuseResult again = FuseBytes(input, trial.options).value();
+    EXPECT_TRUE(Serialize(*again.model).value() == bytes) << "another run gives " << Ops(again);
+  }
+  return result;
+}
+
+inline FuseResult AllFused(std::string_view text, Trial trial = {}) {
+  trial.options.fuse_all = true;
+  return Fused(text, std::move(trial));
+}
+
+inline program::Program ProgramOf(const Node& node) {
+  return program::Parse(node.String(program::kProgramAttribute, ""));
+}
+
+// The main graph's nodes: a fused one by its kind, any other with the reason why it is not.
+// "<layer norm> Conv:unsupported-op"
+inline std::string Outline(const FuseResult& result) {
+  return absl::StrJoin(result.model->graph().nodes(), " ", [&](std::string* out, const Node* node) {
+    absl::StrAppend(out,
+                    node->domain() == kFusedDomain ? "<" + Kind(ProgramOf(*node)) + ">" : node->op_type());
+    for (const Refusal& refusal : result.refusals) {
+      if (refusal.node == node->name()) absl::StrAppend(out, ":", refusal.reason);
+    }
+  });
+}
+
+}  // namespace onnx_fuse::testing
+
+#endif  // ONNX_FUSE_TESTS_FUSE_FUSED_H_

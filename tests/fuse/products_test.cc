@@ -1,0 +1,79 @@
+// MatMuls, their packed weights, and attention.
+
+#include "tests/fuse/fused.h"
+
+namespace onnx_fuse::testing {
+namespace {
+
+int64_t WeightBytes(const FuseResult& result) {
+  int64_t bytes = 0;
+  for (const Graph* graph : result.model->graphs()) {
+    for (const Value* value : graph->initializers()) bytes += value->constant()->byte_size();
+  }
+  return bytes;
+}
+
+TEST(Products, TakeTheirEpilogueAndTheirSiblings) {
+  const FuseResult result = Fused(R"(
+    g (float[b, t, 24] x) => (float[b, t, 70] y) <float[24, 70] gate = {}, float[24, 70] up = {}> {
+      g = MatMul(x, gate)  s = Sigmoid(g)  a = Mul(g, s)  u = MatMul(x, up)  y = Mul(a, u)
+    })",
+                                  {.sizes = {{{"b", 1}, {"t", 1}}, {{"b", 3}, {"t", 101}}, {{"b", 0}}}});
+  EXPECT_EQ(Outline(result), "<matmul + swish>");
+}
+
+TEST(Products, PackAWeightOnceForAllItsReaders) {
+  const FuseResult result = Fused(R"(
+    g (float[n, 64] x) => (float[n, 64] y) <float[64, 64] w = {}> { a = MatMul(x, w)  b = Tanh(a)  y = MatMul(b, w) })");
+  EXPECT_EQ(Outline(result), "<matmul> <matmul>");
+  EXPECT_EQ(WeightBytes(result), 64 * 64 * 4);
+}
+
+TEST(Products, LeaveATiedWeightAsItIs) {
+  const FuseResult result = AllFused(R"(
+    g (int64[n] ids) => (float[n, 64] y) <float[64, 32] table = {}> {
+      rows = Gather(table, ids)  y = Gemm <transB = 1> (rows, table)
+    })");
+  EXPECT_EQ(Outline(result), "<gather> Gemm:shared-weight");
+  EXPECT_EQ(WeightBytes(result), 64 * 32 * 4);
+}
+
+TEST(Products, DoNotPackAWeightThatMayBeOverridden) {
+  EXPECT_EQ(
+      Outline(Fused("g (float[n, 64] x, float[64, 64] w = {}) => (float[n, 64] y) { y = MatMul(x, w) }")),
+      "MatMul:runtime-does-better");
+}
+
+TEST(Products, BFloat16HalvesTheWeightsOnlyWhenAskedFor) {
+  const char* text =
+      "g (float[n, 64] x) => (float[n, 48] y) <float[48, 64] w = {}> { y = Gemm <transB = 1> (x, w) }";
+  EXPECT_EQ(WeightBytes(Fused(text)), 64 * 48 * 4);
+  // Both operands lose up to 2⁻⁸.
+  EXPECT_EQ(WeightBytes(Fused(text, {.options = {.precision = Precision::kBfloat16}, .tolerance = 0x1p-7})),
+            64 * 48 * 2);
+}
+
+constexpr char kAttention[] = R"(
+  g (float[b, 2, q, 8] query, float[b, 2, k, 8] key, float[b, 2, k, 8] value, bool[q, k] mask) => (float[b, 2, q, 8] y)
+    <float scale = {0.35}, float hidden = {-inf}> {
+    turned = Transpose <perm = [0, 1, 3, 2]> (key)
+    scores = MatMul(query, turned)
+    scaled = Mul(scores, scale)
+    masked = Where(mask, scaled, hidden)
+    weights = Softmax(masked)
+    y = MatMul(weights, value)
+  })";
+
+TEST(Attention, IsOneNodeAtAnyLength) {
+  EXPECT_EQ(Outline(Fused(kAttention, {.sizes = {{{"q", 1}, {"k", 77}}, {{"q", 200}, {"k", 131}}}})),
+            "<attention>");
+}
+
+TEST(Attention, AFullyMaskedRowIsNaNAsInTheOriginal) {
+  const Tensor mask = Tensor::From<uint8_t>(ElementType::kBool, {2, 3}, {0, 0, 0, 1, 0, 1});
+  EXPECT_EQ(Outline(Fused(kAttention, {.sizes = {{{"q", 2}, {"k", 3}}}, .inputs = {{"mask", mask}}})),
+            "<attention>");
+}
+
+}  // namespace
+}  // namespace onnx_fuse::testing

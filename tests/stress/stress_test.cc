@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <thread>
+
+#include "tests/kernels/harness.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
+
+namespace onnx_fuse::kernels {
+namespace {
+
+class ThreadedHost final : public Host {
+ public:
+  void ParallelFor(size_t count, void (*task)(void*, size_t), void* context) override {
+    std::atomic<size_t> next = 0;
+    const auto work = [&] {
+      // Relaxed, so that taking a task does not hide a race with the one before.
+      for (size_t i = 0; (i = next.fetch_add(1, std::memory_order_relaxed)) < count;) {
+        task(context, i);
+        std::this_thread::yield();
+      }
+    };
+    const std::jthread threads[] = {std::jthread(work), std::jthread(work), std::jthread(work)};
+  }
+  void* Allocate(size_t bytes) override { return blocks_.emplace_back(bytes).data(); }
+
+ private:
+  std::vector<std::vector<char>> blocks_;
+};
+
+TEST(StressTest, ThreadsShareAPlanAndGetTheSerialResult) {
+  const std::vector<std::vector<std::string>> bodies = {
+      {"gelu %0", "transpose %2 1 0", "add %3 %1"},
+      {"mean %0 -1", "sub %0 %2", "square %3", "mean %4 -1", "sqrt %5", "div %3 %6"},
+      {"exp %0", "sum %2 0 1", "div %2 %3"},
+      {"tanh %0", "reduce_max %2 0", "sub %0 %3"},
+      {"matmul %0 %1", "reduce_max %2 -1", "sub %2 %3", "exp %4", "matmul %5 %0"},
+  };
+  const Floats a = Random({400, 190});
+  const Floats b = Random({190, 400}, 2);
+  for (const std::vector<std::string>& body : bodies) {
+    const auto plan = PlanOf(DefaultIsa(), body, {a.dims, b.dims}, 8);
+    EXPECT_GT(std::ranges::max(plan->phases, {}, &Phase::tasks).tasks, 1) << body[0];
+    const auto result = [&](Host&& host) {
+      std::vector<float> values(plan->output_bytes[0] / sizeof(float));
+      kernels::Run(*plan, std::array<const void*, 2>{a.values.data(), b.values.data()},
+                   std::array<void*, 1>{values.data()}, host);
+      return values;
+    };
+    const std::vector<float> expected = result(SerialHost());
+    std::vector<std::jthread> callers(3);
+    for (std::jthread& caller : callers)
+      caller = std::jthread([&] { EXPECT_TRUE(result(ThreadedHost()) == expected) << body[0]; });
+  }
+}
+
+TEST(StressTest, ThreadsPlanMoreShapesThanAKernelKeeps) {
+  Kernel kernel(program::Parse("onnx-fuse 1\n%0 = input f32\n%1 = sum %0 0\noutput %1 f32\n"), DefaultIsa(),
+                2);
+  std::vector<std::jthread> callers;
+  for (const int64_t step : {1, 7, 11, 13}) {
+    callers.emplace_back([&kernel, step] {
+      for (int64_t i = 0; i < 600; ++i) {
+        const int64_t columns = 1 + i * step % 300;
+        EXPECT_EQ(kernel.PlanFor(Dims{2, 3, columns})->output_shapes[0], (Dims{1, columns}));
+      }
+    });
+  }
+}
+
+// The fuzzer's checks on seeded bytes. They abort on a fault.
+TEST(StressTest, RandomProgramsDependOnTheirInputsAlone) {
+  const char* count = std::getenv("ONNX_FUSE_PROGRAMS");
+  std::mt19937 random(1);
+  for (int left = count != nullptr ? std::stoi(count) : 2000; left > 0; --left) {
+    std::vector<uint8_t> bytes(20 + random() % 150);
+    for (uint8_t& byte : bytes) byte = random();
+    ASSERT_EQ(LLVMFuzzerTestOneInput(bytes.data(), bytes.size()), 0);
+  }
+}
+
+}  // namespace
+}  // namespace onnx_fuse::kernels
