@@ -33,8 +33,8 @@ void Pin(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, bool by_nam
 
 class Jiggler {
  public:
-  explicit Jiggler(double relative)
-      : factor_(1 - relative, 1 + relative) {}  // NOLINT(bugprone-random-generator-seed)
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a check must give the same verdict each time.
+  explicit Jiggler(double relative) : factor_(1 - relative, 1 + relative) {}
 
   Tensor operator()(const Tensor& tensor) {
     if (!IsFloat(tensor.type())) return tensor;

@@ -63,7 +63,7 @@ std::vector<std::string> DecodeStrings(std::string_view data, size_t item_size, 
 }
 
 absl::StatusOr<Tensor> DecodeNpy(std::string_view data) {
-  const absl::Status damaged = absl::InvalidArgumentError("is not a complete .npy array");
+  absl::Status damaged = absl::InvalidArgumentError("is not a complete .npy array");
   if (!absl::ConsumePrefix(&data, kMagic) || data.size() < 6) return damaged;
   const size_t length_size = data[0] == 1 ? 2 : 4;
   uint32_t header_size = 0;

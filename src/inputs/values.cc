@@ -23,10 +23,8 @@ double LowestFloat(ElementType type) {
 
 class Generator {
  public:
-  Generator(ValueStyle style, int64_t sequence_length) : style_(style), sequence_length_(sequence_length) {
-    std::seed_seq seeds{style.seed, style.seed >> 32, static_cast<uint64_t>(style.round)};
-    random_.seed(seeds);
-  }
+  Generator(ValueStyle style, int64_t sequence_length)
+      : style_(style), sequence_length_(sequence_length), random_(style.seed * 1'000'003 + style.round) {}
 
   Tensor Make(const Input& input, const std::vector<int64_t>& dims, int64_t count) {
     const ElementType type = input.value->element_type();
