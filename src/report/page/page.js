@@ -72,7 +72,7 @@ function regionCard(region, position) {
         el("h3", {}, "Formula"), el("pre", {}, region.formula),
         el("h3", {}, "Shapes"), el("pre", {}, [...types("x", region.inputs), ...types("y", region.outputs)].join("\n"))),
       drawRegion(region.steps)),
-    table(region.instances, [["Fused node", (i) => i.node, "name"], ["Original nodes", (i) => i.original_nodes.join("\n"), "name"]], 3),
+    table(region.instances, [["Fused node", (i) => i.node, "name"], ["Original nodes", (i) => i.original_nodes.join("\n"), "name"]], 1),
   ], position === 0);
 }
 
