@@ -15,7 +15,7 @@ Array Weights(Draft& draft, Type type, const Dims& dims, int64_t depth) {
 }
 
 Array Multiplied(const Draft& draft, const Array& a, const Array& b) {
-  if (!draft.bfloat16_products || b.rank() != 2) return Product(a, b);
+  if (!draft.bfloat16_products) return Product(a, b);
   return Product(Map(a, MaybeBFloat16), Map(b, MaybeBFloat16));
 }
 

@@ -23,7 +23,7 @@ struct Setting {
     opset = static_cast<int>(dice.Between(dice.Chance(30) ? 7 : 13, kNewestOpset));
     options.fuse_all = dice.Chance(65);
     options.verify = true;
-    if (dice.Chance(5)) options.precision = Precision::kBfloat16;
+    if (dice.Chance(8) && opset >= 13) options.precision = Precision::kBfloat16;
     if (dice.Chance(5)) options.target = Target::kStandard;
     isa = dice.OneOf({"baseline", "avx2", "avx512", "avx512_bf16"});
     threads = dice.OneOf({1, 1, 1, 2, 3});

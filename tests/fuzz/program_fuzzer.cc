@@ -18,7 +18,6 @@ namespace onnx_fuse::kernels {
 namespace {
 
 using program::Instruction;
-using program::OpClass;
 using program::Program;
 
 constexpr int64_t kMostElementsRun = 1 << 18;
@@ -96,7 +95,7 @@ void Extend(Case& test, int x, Dims dims, Choices& choices) {
   } else if (info.op == Op::kGather) {
     instruction.operands = {test.AddInput(Type::kF32, choices.Shape()),
                             test.AddInput(Type::kI64, choices.Shape())};
-  } else if (info.op == Op::kMatMul && rank >= 2 && choices.Below(4) > 0) {
+  } else if ((info.op == Op::kMatMul || info.op == Op::kMatMulBF16) && rank >= 2 && choices.Below(4) > 0) {
     dims[rank - 2] = std::exchange(dims.back(), choices.Size());
     instruction.operands.push_back(test.AddInput(Type::kF32, dims));
   } else if (info.op == Op::kMatMulPacked && rank >= 2) {

@@ -2,6 +2,7 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 #include <thread>
 
 #include "tests/kernels/harness.h"
@@ -53,6 +54,30 @@ TEST(StressTest, ThreadsShareAPlanAndGetTheSerialResult) {
     std::vector<std::jthread> callers(3);
     for (std::jthread& caller : callers)
       caller = std::jthread([&] { EXPECT_TRUE(result(ThreadedHost()) == expected) << body[0]; });
+  }
+}
+
+// Tensors this large are prefetched and written around the cache, which no other test reaches.
+TEST(StressTest, AHugeTensorGivesWhatItsRowsGiveAlone) {
+  constexpr int64_t kRows = 4400;
+  const std::vector<std::vector<std::string>> bodies = {
+      {"mul %0 %1", "relu %2"},
+      {"reduce_max %0 -1", "sub %0 %2", "mul %3 %1"},
+      {"slice %0 1 0 100 1", "neg %2", "add %0 %1", "concat %3 %4 1"},
+  };
+  for (const int64_t columns : {1001, 1024}) {
+    const Floats weights = Random({columns}, 2);
+    const Floats few_rows = Random({11, columns});
+    Floats all_rows{{kRows, columns}};
+    while (std::ssize(all_rows.values) < kRows * columns)
+      all_rows.values.insert(all_rows.values.end(), few_rows.values.begin(), few_rows.values.end());
+    for (const std::vector<std::string>& body : bodies) {
+      const std::vector<float> expected = Evaluate(DefaultIsa(), body, {few_rows, weights}).values;
+      const std::vector<float> actual = Evaluate(DefaultIsa(), body, {all_rows, weights}).values;
+      for (size_t at = 0; at < actual.size(); at += expected.size())
+        ASSERT_EQ(std::memcmp(&actual[at], expected.data(), expected.size() * sizeof(float)), 0)
+            << body[0] << at;
+    }
   }
 }
 
