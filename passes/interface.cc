@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -13,6 +14,8 @@
 
 namespace onnx_fuse {
 namespace {
+
+using Pins = absl::flat_hash_map<Dim, std::set<int64_t>>;
 
 Value* Named(const std::vector<Value*>& values, const std::string& name) {
   const auto it =
@@ -40,9 +43,8 @@ void DeclareConstantSizes(Value& value) {
   Editor::Declared(value) = std::move(info);
 }
 
-// Adds the names of the sizes that it pins to `pinned`.
-absl::Status Pin(Value& input, const std::vector<int64_t>& sizes,
-                 std::map<std::string, std::set<int64_t>>& pinned) {
+// Adds the sizes that it pins to `pinned`.
+absl::Status Pin(Value& input, const std::vector<int64_t>& sizes, Pins& pinned) {
   if (input.element_type() == ElementType::kUnknown) {
     return absl::InvalidArgumentError(absl::StrCat("the input '", input.name(), "' is not a tensor"));
   }
@@ -54,7 +56,7 @@ absl::Status Pin(Value& input, const std::vector<int64_t>& sizes,
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (sizes[i] < 0) continue;
     if (shape[i].is_constant() && shape[i] != sizes[i]) return mismatch;
-    if (!shape[i].is_constant() && !shape[i].HasUnknown()) pinned[shape[i].ToString()].insert(sizes[i]);
+    if (!shape[i].is_constant()) pinned[shape[i]].insert(sizes[i]);
     shape[i] = sizes[i];
   }
   Editor::MutableType(input).shape = std::move(shape);
@@ -65,7 +67,7 @@ absl::Status Pin(Value& input, const std::vector<int64_t>& sizes,
 
 absl::Status PinInputShapes(Model& model, const std::map<std::string, std::vector<int64_t>>& shapes) {
   const std::vector<Value*>& inputs = model.graph().inputs();
-  std::map<std::string, std::set<int64_t>> pinned;
+  Pins pinned;
   for (const auto& [name, sizes] : shapes) {
     Value* input = Named(inputs, name);
     if (input == nullptr) return NoSuch("input", name, inputs);
@@ -74,7 +76,7 @@ absl::Status PinInputShapes(Model& model, const std::map<std::string, std::vecto
   for (Value* input : inputs) {
     if (!input->shape()) continue;
     for (Dim& size : *Editor::MutableType(*input).shape) {
-      const auto it = size.is_constant() ? pinned.end() : pinned.find(size.ToString());
+      const auto it = pinned.find(size);
       if (it != pinned.end() && it->second.size() == 1) size = *it->second.begin();
     }
     DeclareConstantSizes(*input);

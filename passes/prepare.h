@@ -13,7 +13,7 @@
 
 namespace onnx_fuse {
 
-// A named size that is pinned on one input is pinned on all.
+// Also pins the sizes of other inputs that are known to be the same.
 absl::Status PinInputShapes(Model& model, const std::map<std::string, std::vector<int64_t>>& shapes);
 // Writes the sizes that have become constant into the declarations of the outputs.
 void PinOutputShapes(Model& model);

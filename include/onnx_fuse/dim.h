@@ -19,9 +19,9 @@ class Dim {
  public:
   Dim(int64_t value = 0) : constant_(value) {}  // NOLINT(google-explicit-constructor)
 
-  static Dim Named(std::string_view name);  // A size, equal to every other of that name.
-  static Dim Unknown();                     // A size, equal only to its own copies.
-  static Dim UnknownInteger();              // The same, but it may be negative.
+  static Dim Named(std::string_view name, int instance = 0);  // A size, equal to those with both the same.
+  static Dim Unknown();                                       // A size, equal only to its own copies.
+  static Dim UnknownInteger();                                // The same, but it may be negative.
 
   static Dim FloorDiv(const Dim& a, int64_t positive);
   static std::optional<Dim> ExactDiv(const Dim& a, const Dim& b);  // Set if b*result == a.
@@ -33,6 +33,7 @@ class Dim {
   int64_t value() const { return constant_; }  // Needs is_constant().
   bool IsAtLeast(int64_t bound) const;         // Provably, where every size may be 0.
   bool HasUnknown() const;
+  std::vector<Dim> NamedSymbols() const;  // With repeats.
 
   // The value where each named symbol is `symbol(name)`, and each unknown one is `symbol("")`.
   // A double, so that products of sizes cannot overflow.

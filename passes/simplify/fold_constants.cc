@@ -227,6 +227,7 @@ class Folder {
 Pass FoldConstants() {
   return {"fold-constants", "Infer shapes, and compute what does not depend on the inputs",
           [](Model& model, PassContext& context) {
+            UnifyInputSizes(model);
             Folder folder(model, context);
             model.ForEachNode([&](Node& node) { folder.Visit(node); });
             folder.Flush();

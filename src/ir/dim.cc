@@ -8,6 +8,7 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "src/ir/size_meetings.h"
 
 namespace onnx_fuse {
 namespace {
@@ -150,8 +151,9 @@ struct Dim::Formula {
   }
 };
 
-Dim Dim::Named(std::string_view name) {
-  return Formula::Of({Kind::kNamed, absl::StrCat("'", name.size(), ":", name), std::string(name)});
+Dim Dim::Named(std::string_view name, int instance) {
+  return Formula::Of(
+      {Kind::kNamed, absl::StrCat("'", name.size(), ":", name, "#", instance), std::string(name)});
 }
 
 Dim Dim::Unknown() { return Formula::Fresh(true); }
@@ -234,7 +236,7 @@ Dim Dim::Max(const Dim& a, const Dim& b) {
 }
 
 Dim Dim::Broadcast(const Dim& a, const Dim& b) {
-  if (a == b || b == 1) return a;
+  if (a == b || b == 1 || SizeMeetings::Note(a, b)) return a;
   if (a == 1 || b.is_constant()) return b;
   if (a.is_constant() || a.IsAtLeast(2) || Formula::IsCapped(b, a)) return a;
   if (b.IsAtLeast(2) || Formula::IsCapped(a, b)) return b;
@@ -254,6 +256,18 @@ bool Dim::HasUnknown() const {
              return symbol->name.empty() || std::ranges::any_of(symbol->operands, &Dim::HasUnknown);
            });
          });
+}
+
+std::vector<Dim> Dim::NamedSymbols() const {
+  std::vector<Dim> symbols;
+  for (const Term& term : Formula::Terms(*this)) {
+    for (const SymbolPtr& factor : term.factors) {
+      if (factor->kind == Kind::kNamed) symbols.push_back(Formula::Of(*factor));
+      for (const Dim& operand : factor->operands)
+        std::ranges::move(operand.NamedSymbols(), std::back_inserter(symbols));
+    }
+  }
+  return symbols;
 }
 
 double Dim::Evaluate(const std::function<int64_t(std::string_view)>& symbol) const {

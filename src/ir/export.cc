@@ -122,7 +122,8 @@ class Exporter {
   void NoteInputSymbols(const Value& input, const onnx::ValueInfoProto& proto) {
     for (const auto& dim : proto.type().tensor_type().shape().dim()) taken_.insert(dim.dim_param());
     for (const Dim& dim : input.shape().value_or(Shape())) {
-      if (!dim.HasUnknown()) symbols_.try_emplace(dim, dim.ToString());
+      if (!dim.HasUnknown() && given_.insert(dim.ToString()).second)
+        symbols_.try_emplace(dim, dim.ToString());
     }
   }
 
@@ -138,6 +139,7 @@ class Exporter {
   TensorTable& table_;
   absl::flat_hash_map<Dim, std::string> symbols_;
   absl::flat_hash_set<std::string> taken_;
+  absl::flat_hash_set<std::string> given_;  // The inputs' names that have gone to a symbol.
   int unnamed_count_ = 0;
 };
 

@@ -159,7 +159,8 @@ class Importer {
       }
       Editor::AddInput(*value);
       Editor::Declared(*value) = std::make_shared<onnx::ValueInfoProto>(info);
-      Editor::MutableType(*value) = graph.parent() ? WithoutSizes(info.type()) : InputType(info.type());
+      Editor::MutableType(*value) =
+          graph.parent() ? WithoutSizes(info.type()) : InputType(info.type(), &name_counts_);
     }
     return absl::OkStatus();
   }
@@ -266,6 +267,7 @@ class Importer {
   const TensorTable& table_;
   const Node* call_;
   std::vector<Scope> scopes_;
+  std::map<std::string, int> name_counts_;
   int loaded_count_ = 0;
 };
 
@@ -298,6 +300,7 @@ absl::StatusOr<std::unique_ptr<Model>> Import(const onnx::ModelProto& proto, con
   CopyHeader(proto, Editor::Header(*model));
   ForEachTensor(Editor::Header(*model), [&](onnx::TensorProto& tensor) { table.Embed(tensor); });
   ABSL_RETURN_IF_ERROR(Importer(*model, table).Run(proto.graph(), model->graph()));
+  UnifyInputSizes(*model);
   InferGraph(model->graph());
   return model;
 }

@@ -6,12 +6,14 @@
 #include "src/ir/operands.h"
 #include "src/ir/proto.h"
 #include "src/ir/rules.h"
+#include "src/ir/size_meetings.h"
 #include "src/ir/type.h"
 
 namespace onnx_fuse {
 namespace {
 
 constexpr size_t kMaxRank = 64;
+constexpr int kMaxUnifyRounds = 3;
 
 Rule FindRule(const Node& node) {
   static const auto kTables = [] {
@@ -194,6 +196,17 @@ void UseDeclaration(const Value& value, Type& type) {
   if (!type.shape && !value.producer()->domain().empty()) type.shape = declared.shape;
 }
 
+std::vector<Dim*> NamedInputSizes(const Model& model) {
+  std::vector<Dim*> sizes;
+  for (Value* input : model.graph().inputs()) {
+    if (!input->shape()) continue;
+    for (Dim& size : *Editor::MutableType(*input).shape) {
+      if (!size.is_constant() && !size.HasUnknown()) sizes.push_back(&size);
+    }
+  }
+  return sizes;
+}
+
 }  // namespace
 
 bool IsUnderstood(const Node& node) {
@@ -212,6 +225,24 @@ void InferNode(Node& node) {
       SetContents(node, type);
     UseDeclaration(*output, type);
     Editor::MutableType(*output) = std::move(type);
+  }
+}
+
+void UnifyInputSizes(const Model& model) {
+  const std::vector<Dim*> sizes = NamedInputSizes(model);
+  const auto has_namesakes = [&] {
+    absl::flat_hash_map<std::string, Dim> symbols;
+    return std::ranges::any_of(sizes, [&](const Dim* size) {
+      return symbols.try_emplace(size->ToString(), *size).first->second != *size;
+    });
+  };
+  // Sizes that have become equal can show further meetings.
+  for (int round = 0; round < kMaxUnifyRounds && has_namesakes(); ++round) {
+    SizeMeetings meetings;
+    InferGraph(model.graph());
+    if (meetings.empty()) return;
+    absl::flat_hash_map<Dim, Dim> firsts;
+    for (Dim* size : sizes) *size = firsts.try_emplace(meetings.Representative(*size), *size).first->second;
   }
 }
 

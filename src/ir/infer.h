@@ -13,6 +13,8 @@ inline constexpr int kOldestOpset = 7;
 // It never fails: what cannot be inferred is unknown.
 void InferNode(Node& node);
 void InferGraph(const Graph& graph);
+// Makes the inputs' sizes equal where size_meetings.h finds that they are. Inference must follow.
+void UnifyInputSizes(const Model& model);
 
 // The opset in which the operator last changed, or 0 if ONNX does not define it.
 int SinceVersion(const Node& node);

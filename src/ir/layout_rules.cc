@@ -3,6 +3,7 @@
 
 #include "src/ir/operands.h"
 #include "src/ir/rules.h"
+#include "src/ir/size_meetings.h"
 #include "src/ir/type.h"
 
 namespace onnx_fuse {
@@ -58,6 +59,7 @@ Types Reshape(const Node& node) {
       open = i;
     }
   }
+  if (known.size() == shape->size()) SizeMeetings::Note(Product(input), Product(known));
   if (known.size() + 1 == shape->size()) (*shape)[open] = Remainder(input, known);
   return Rearranged(node, shape);
 }
@@ -141,6 +143,7 @@ Types Concat(const Node& node) {
     // ONNX Runtime lets an empty part have any other sizes.
     if (part[*axis] == 0) continue;
     for (size_t i = 0; i < shape.size(); ++i) {
+      if (i != *axis) SizeMeetings::Note(shape[i], part[i]);
       if (total == 0 || part[i].is_constant() || (shape[i].HasUnknown() && !part[i].HasUnknown()))
         shape[i] = part[i];
     }

@@ -3,6 +3,7 @@
 
 #include "src/ir/operands.h"
 #include "src/ir/rules.h"
+#include "src/ir/size_meetings.h"
 #include "src/ir/type.h"
 
 namespace onnx_fuse {
@@ -33,6 +34,7 @@ Types Product(const Node& node, ElementType element) {
   Shape a = *node.input(0)->shape();
   Shape b = *node.input(1)->shape();
   if (a.empty() || b.empty()) return {};
+  if (node.Is("MatMul")) SizeMeetings::Note(a.back(), b[b.size() > 1 ? b.size() - 2 : 0]);
   Shape matrix;
   if (a.size() > 1) matrix.push_back(a[a.size() - (node.Int("transA", 0) != 0 ? 1 : 2)]);
   if (b.size() > 1) matrix.push_back(b[b.size() - (node.Int("transB", 0) != 0 ? 2 : 1)]);

@@ -73,9 +73,10 @@ void TypeToProto(const Type& type, const std::function<std::string(const Dim&)>&
   }
 }
 
-Type InputType(const onnx::TypeProto& proto) {
-  return TypeFromProto(
-      proto, [](const std::string& name) { return IsPlaceholder(name) ? Dim::Unknown() : Dim::Named(name); });
+Type InputType(const onnx::TypeProto& proto, std::map<std::string, int>* name_counts) {
+  return TypeFromProto(proto, [&](const std::string& name) {
+    return IsPlaceholder(name) ? Dim::Unknown() : Dim::Named(name, name_counts ? (*name_counts)[name]++ : 0);
+  });
 }
 
 Type WithoutSizes(const onnx::TypeProto& proto) {

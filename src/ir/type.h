@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -26,8 +27,9 @@ Type TypeFromProto(const onnx::TypeProto& proto, const std::function<Dim(const s
 void TypeToProto(const Type& type, const std::function<std::string(const Dim&)>& symbol,
                  onnx::TypeProto& proto);
 
-// The type of a model's input. Equal dim_params are equal sizes, but for placeholders such as "?".
-Type InputType(const onnx::TypeProto& proto);
+// The type of a model's input. A placeholder such as "?" is an unknown size. With `name_counts`, each use of
+// a name is a symbol of its own.
+Type InputType(const onnx::TypeProto& proto, std::map<std::string, int>* name_counts = nullptr);
 // What is left of a type that may be stale: its element type and rank.
 Type WithoutSizes(const onnx::TypeProto& proto);
 

@@ -38,6 +38,19 @@ TEST(Shapes, AreReadFromTheInputs) {
   EXPECT_EQ(reads, 1);
 }
 
+TEST(Shapes, SizesOfOneNameMayDifferUnlessTheGraphMatchesThemUp) {
+  const auto ones = [](int64_t count) {
+    return Tensor::From(ElementType::kFloat32, {count}, std::vector<float>(count, 1));
+  };
+  constexpr std::string_view kHead =
+      "g (float[s] source, float[s] target) => (float[?] y, int64[1] size) { size = Shape(target) ";
+  const FuseResult apart = Simplify(absl::StrCat(kHead, "y = Concat<axis=0>(source, target) }"),
+                                    {.inputs = {{"source", ones(2)}, {"target", ones(5)}}});
+  EXPECT_NE(FindValue(*apart.model, "source").shape(), FindValue(*apart.model, "target").shape());
+  const FuseResult matched = Simplify(absl::StrCat(kHead, "y = Add(source, target) }"));
+  EXPECT_EQ(FindValue(*matched.model, "source").shape(), FindValue(*matched.model, "target").shape());
+}
+
 TEST(Shapes, StaleValueInfoDoesNotFreezeASize) {
   const auto result =
       FuseBytes(ModelBytes("g (float[b] x) => (int64[1] y) <float[1] r> { r = Relu(x)  y = Shape(r) }"));

@@ -76,15 +76,15 @@ TEST(Functions, RecursionAndExponentialGrowthAreRefused) {
   EXPECT_THAT(Error(text, {}), HasSubstr("expand to more than"));
 }
 
-constexpr std::string_view kTwoOutputs = R"(g (float[b,s] x, float[b] z) => (float[b,s] y, int64[1] size) {
-    r = Relu(x)  y = Neg(r)  size = Shape(z) })";
+constexpr std::string_view kTwoOutputs = R"(g (float[b,s] x, float[b,1] z) => (float[b,s] y, int64[1] size) {
+    r = Relu(x)  y = Mul(r, z)  size = Shape<end=1>(z) })";
 
 TEST(Options, InputShapesPinEveryUseOfASize) {
   const FuseResult result = Simplify(kTwoOutputs, {.options = {.input_shapes = {{"x", {5, -1}}}}});
-  EXPECT_EQ(Ops(result), "Relu Neg");
+  EXPECT_EQ(Ops(result), "Relu Mul");
   const FuseResult saved = FuseBytes(*Serialize(*result.model), {}, {}).value();
   EXPECT_EQ(ToString(*FindValue(*saved.model, "x").shape()), "[5,s]");
-  EXPECT_EQ(ToString(*FindValue(*saved.model, "z").shape()), "[5]");
+  EXPECT_EQ(ToString(*FindValue(*saved.model, "z").shape()), "[5,1]");
   EXPECT_THAT(Error(kTwoOutputs, {.input_shapes = {{"x", {5}}}}), HasSubstr("[b,s], which cannot be [5]"));
   EXPECT_THAT(Error(kTwoOutputs, {.input_shapes = {{"q", {5}}}}), HasSubstr("the inputs are 'x', 'z'"));
 }
