@@ -27,7 +27,6 @@ struct Setting {
     if (dice.Chance(5)) options.target = Target::kStandard;
     isa = dice.OneOf({"baseline", "avx2", "avx512", "avx512_bf16"});
     threads = dice.OneOf({1, 1, 1, 2, 3});
-    optimize = dice.Chance(25);
   }
 
   Graph Generate(uint64_t seed, int moves) const {
@@ -38,7 +37,6 @@ struct Setting {
   Options options;
   const char* isa;
   int threads;
-  bool optimize;  // With ONNX Runtime's own optimizer.
 };
 
 // What is wrong with the tensor, or nothing.
@@ -82,9 +80,8 @@ class Trial {
   bool rejected() const { return tally_.rejected > 0; }
 
   std::string Describe() const {
-    std::string text =
-        fmt::format("{}\nopset {}, fuse_all {}, {}, {} threads, optimize {}\n", failure_, setting_.opset,
-                    setting_.options.fuse_all, setting_.isa, setting_.threads, setting_.optimize);
+    std::string text = fmt::format("{}\nopset {}, fuse_all {}, {}, {} threads\n", failure_, setting_.opset,
+                                   setting_.options.fuse_all, setting_.isa, setting_.threads);
     return fused_.ok() ? text + ToText(*fused_->original) + ToText(*fused_->model) : text;
   }
 
@@ -98,9 +95,9 @@ class Trial {
   }
 
  private:
+  // ONNX Runtime's own optimizer stays off: it crashes on some of the originals.
   absl::StatusOr<std::vector<runner::Tensor>> Run(std::string_view model,
-                                                  runner::SessionOptions options) const {
-    options.optimize = setting_.optimize;
+                                                  const runner::SessionOptions& options) const {
     absl::StatusOr<runner::Session> session = runner::Session::FromBytes(model, options);
     if (!session.ok()) return session.status();
     std::vector<runner::Input> inputs;
