@@ -59,7 +59,7 @@ TEST(StressTest, ThreadsShareAPlanAndGetTheSerialResult) {
 
 // Tensors this large are prefetched and written around the cache, which no other test reaches.
 TEST(StressTest, AHugeTensorGivesWhatItsRowsGiveAlone) {
-  constexpr int64_t kRows = 4400;
+  constexpr int64_t kRows = 5500;
   const std::vector<std::vector<std::string>> bodies = {
       {"mul %0 %1", "relu %2"},
       {"reduce_max %0 -1", "sub %0 %2", "mul %3 %1"},
@@ -72,6 +72,7 @@ TEST(StressTest, AHugeTensorGivesWhatItsRowsGiveAlone) {
     while (std::ssize(all_rows.values) < kRows * columns)
       all_rows.values.insert(all_rows.values.end(), few_rows.values.begin(), few_rows.values.end());
     for (const std::vector<std::string>& body : bodies) {
+      EXPECT_TRUE(PlanOf(DefaultIsa(), body, {all_rows.dims, weights.dims})->phases.back().streams);
       const std::vector<float> expected = Evaluate(DefaultIsa(), body, {few_rows, weights}).values;
       const std::vector<float> actual = Evaluate(DefaultIsa(), body, {all_rows, weights}).values;
       for (size_t at = 0; at < actual.size(); at += expected.size())
