@@ -49,7 +49,7 @@ absl::Status Pin(Value& input, const std::vector<int64_t>& sizes, Pins& pinned) 
     return absl::InvalidArgumentError(absl::StrCat("the input '", input.name(), "' is not a tensor"));
   }
   Shape shape = input.shape().value_or(UnknownShape(sizes.size()));
-  const absl::Status mismatch = absl::InvalidArgumentError(
+  absl::Status mismatch = absl::InvalidArgumentError(
       absl::StrCat("the input '", input.name(), "' has the shape ", ToString(shape), ", which cannot be [",
                    absl::StrJoin(sizes, ","), "]"));
   if (shape.size() != sizes.size()) return mismatch;

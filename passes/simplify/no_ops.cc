@@ -85,7 +85,7 @@ Value* Equivalent(const Node& node) {
     return inner ? inner->input(0) : nullptr;
   }
   if (node.Is("Where")) {
-    const std::optional<double> condition = UniformValue(node.input(0));
+    const std::optional<double> condition = node.input(1) == node.input(2) ? 1 : UniformValue(node.input(0));
     Value* chosen = condition ? node.input(*condition != 0 ? 1 : 2) : nullptr;
     return chosen && SameShape(*chosen, *node.output()) ? chosen : nullptr;
   }

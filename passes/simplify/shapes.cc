@@ -2,6 +2,7 @@
 // Shape(intermediate) → Gather           becomes   Shape(input) → Gather
 #include <algorithm>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "onnx_fuse/rewriter.h"
 #include "passes/simplify/match.h"
@@ -67,7 +68,10 @@ void MakeExpandConstant(Node& node) {
 class ShapeSimplifier {
  public:
   ShapeSimplifier(const Model& model, Target target) : target_(target) {
-    for (Value* input : model.graph().inputs()) Offer(input);
+    for (Value* input : model.graph().inputs()) {
+      Offer(input);
+      if (input->shape()) inputs_by_shape_.try_emplace(*input->shape(), input);
+    }
   }
 
   void Visit(Node& node) {
@@ -123,6 +127,8 @@ class ShapeSimplifier {
       pieces.back().sizes.push_back(size);
     }
     if (latest.value == nullptr) return {};
+    if (const auto input = inputs_by_shape_.find(sizes); input != inputs_by_shape_.end())
+      latest.value = input->second;
     if (std::ranges::all_of(sizes, [&](const Dim& size) { return Has(*latest.value, size); })) {
       pieces.assign(1, {latest.value, sizes});
     }
@@ -156,6 +162,7 @@ class ShapeSimplifier {
 
   Target target_;
   ScopedTable<Dim, Source> sources_;
+  absl::flat_hash_map<Shape, Value*> inputs_by_shape_;
   absl::flat_hash_set<const Value*> sizes_;
   absl::flat_hash_set<const Graph*> entered_;
   int64_t count_ = 0;

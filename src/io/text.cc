@@ -4,7 +4,6 @@
 
 #include <exception>
 
-
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -99,7 +98,8 @@ absl::StatusOr<std::string> PrintText(const Model& model) {
   int64_t weight_bytes = 0;
   ForEachTensor(proto, [&](const onnx::TensorProto& tensor) { weight_bytes += RawSize(tensor).value_or(0); });
   if (weight_bytes > kMaxTextWeightBytes) {
-    return absl::OutOfRangeError("the weights are over 256 MiB, which is too much for text; write a .onnx file");
+    return absl::OutOfRangeError(
+        "the weights are over 256 MiB, which is too much for text; write a .onnx file");
   }
   ForEachTensor(proto, [&](onnx::TensorProto& tensor) { table.Embed(tensor); });
   std::string text = ToText(proto) + "\n";

@@ -29,6 +29,15 @@ void WriteProvenance(const Node& node, onnx::NodeProto& proto) {
   }));
 }
 
+bool IsDeclaredRight(const Value& value) {
+  const Type declared = InputType(Editor::Declared(value)->type());
+  const auto agree = [](const Dim& a, const Dim& b) {
+    return a == b || (!a.is_constant() && !b.is_constant());
+  };
+  return declared.element == value.element_type() && declared.shape && value.shape() &&
+         std::ranges::equal(*declared.shape, *value.shape(), agree);
+}
+
 class Exporter {
  public:
   explicit Exporter(TensorTable& table) : table_(table) {}
@@ -103,7 +112,11 @@ class Exporter {
   }
 
   void WriteValueInfo(const Value& value, onnx::GraphProto& graph) {
-    if (Editor::Declared(value) && !IsUnderstood(*value.producer())) {
+    // A run that changes nothing also keeps the names of sizes, which it may no longer be able to prove
+    // equal.
+    const bool is_unchanged = value.graph().model().change_count() == 0;
+    if (Editor::Declared(value) &&
+        (!IsUnderstood(*value.producer()) || (is_unchanged && IsDeclaredRight(value)))) {
       return WriteInterface(value, *graph.add_value_info());
     }
     if (value.element_type() == ElementType::kUnknown && !value.type().container) return;

@@ -39,8 +39,10 @@ std::string Elements(const Tensor& tensor) {
   // Narrow floats are written as their bits, and types under 8 bits as packed bytes.
   const ElementType bits = BitWidth(tensor.type()) == 16 ? ElementType::kUint16 : ElementType::kUint8;
   const std::vector<int64_t> values =
-      *(IsInteger(tensor.type()) ? tensor : Tensor::FromBytes(bits, {}, std::string(tensor.bytes()))).ToInts();
-  return tensor.type() == ElementType::kUint64 ? list(std::vector<uint64_t>(values.begin(), values.end())) : list(values);
+      *(IsInteger(tensor.type()) ? tensor : Tensor::FromBytes(bits, {}, std::string(tensor.bytes())))
+           .ToInts();
+  return tensor.type() == ElementType::kUint64 ? list(std::vector<uint64_t>(values.begin(), values.end()))
+                                               : list(values);
 }
 
 }  // namespace
@@ -61,7 +63,8 @@ std::string ToText(onnx::ModelProto proto) {
   std::string text;
   std::string_view rest = stream.view();
   for (size_t at = rest.find(kReference); at != std::string_view::npos; at = rest.find(kReference)) {
-    absl::StrAppend(&text, rest.substr(0, at), Elements(tensors.at(std::atoi(&rest[at + kReference.size()]))));
+    absl::StrAppend(&text, rest.substr(0, at),
+                    Elements(tensors.at(std::strtoul(&rest[at + kReference.size()], nullptr, 10))));
     rest.remove_prefix(rest.find(']', at) + 1);
   }
   return absl::StrCat(text, rest);

@@ -8,7 +8,6 @@
 
 #include "src/ir/editor.h"
 
-
 namespace onnx_fuse {
 namespace {
 

@@ -1,8 +1,6 @@
 #ifndef ONNX_FUSE_SRC_IR_VERIFY_H_
 #define ONNX_FUSE_SRC_IR_VERIFY_H_
 
-
-
 #include "absl/status/status.h"
 #include "onnx_fuse/graph.h"
 
