@@ -113,6 +113,7 @@ absl::StatusOr<Stages> CompareStages(const Inquiry& inquiry) {
     const std::vector<Tensor> computed = std::move(actual.at(ComputedName(name)));
     if (computed == expected.at(name) && name != inquiry.output) continue;
     const Comparison found = Compare(expected.at(name), computed, inquiry.tolerance(name));
+    stages.worst_rms = std::max(stages.worst_rms, found.relative_rms);
     if (name == inquiry.output) stages.last = found;
     if (!found.fault.empty()) suspects.emplace_back(value, found);
   }

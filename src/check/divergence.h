@@ -26,7 +26,8 @@ absl::StatusOr<CheckResult::Divergence> FindDivergence(const Inquiry& inquiry);
 
 struct Stages {
   int count = 0;
-  Comparison last;  // Of the output itself.
+  double worst_rms = 0;  // The largest relative RMS error of any.
+  Comparison last;       // Of the output itself.
   std::optional<CheckResult::Divergence> first_wrong;
 };
 

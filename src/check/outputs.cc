@@ -222,8 +222,10 @@ class Judge {
       return;
     }
     tally.Add(stages->last);
-    row.detail += fmt::format(", so case {} was compared in {}, each from the original's values", index + 1,
-                              document::Plural(stages->count, "stage"));
+    row.detail += fmt::format(
+        ", so case {} was compared in {}, each from the original's values. The table has the last stage; the "
+        "worst has a relative RMS error of {:.1e}",
+        index + 1, document::Plural(stages->count, "stage"), stages->worst_rms);
     if (!stages->first_wrong) return;
     row.status = "mismatch";
     if (!result_.divergence) result_.divergence = stages->first_wrong;
