@@ -1,3 +1,5 @@
-add_executable(interpreter_bench EXCLUDE_FROM_ALL interpreter.cc)
-target_link_libraries(interpreter_bench PRIVATE onnx_fuse_kernels hwy::hwy)
-target_compile_options(interpreter_bench PRIVATE -O3 -march=native -ffp-contract=off)
+foreach(name interpreter machine)
+  add_executable(${name}_bench EXCLUDE_FROM_ALL ${name}.cc)
+  target_link_libraries(${name}_bench PRIVATE onnx_fuse_kernels hwy::hwy)
+  target_compile_options(${name}_bench PRIVATE -O3 -march=native -ffp-contract=off)
+endforeach()

@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
 """`startup.py MODEL.onnx...` compares session start-up and peak memory, each in a new process. Needs MODEL.npz."""
 
-import multiprocessing
 import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -25,12 +25,15 @@ def start_and_run(model: Path, inputs: Path, library: bool) -> tuple[float, floa
 
 def main() -> None:
     print("| model | original | fused | fused, no library |\n|---|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as folder, multiprocessing.Pool(1, maxtasksperchild=1) as pool:
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for model in map(Path, sys.argv[1:]):
             fused = fuse(model, Path(folder) / "fused.onnx")
             variants = [(model, False), (fused, True), (fused, False)]
             rounds = [
-                [pool.apply(start_and_run, (path, model.with_suffix(".npz"), library)) for path, library in variants]
+                [
+                    pool.submit(start_and_run, path, model.with_suffix(".npz"), library).result()
+                    for path, library in variants
+                ]
                 for _ in range(3)
             ]
             medians = [map(statistics.median, zip(*runs, strict=True)) for runs in zip(*rounds, strict=True)]

@@ -122,14 +122,20 @@ class Exporter {
     if (value.element_type() == ElementType::kUnknown && !value.type().container) return;
     onnx::ValueInfoProto& info = *graph.add_value_info();
     info.set_name(value.name());
-    // More names than the input had would let ONNX Runtime fuse SkipLayerNormalization, which runs slower
-    // than its parts. Fused nodes need them to work in place.
+    // Sizes of one name let ONNX Runtime run fused nodes in place. But where both inputs of a residual Add
+    // have them, it makes a SkipLayerNormalization, which runs slower than its parts. So no names are added
+    // to other nodes, and a fused output that will not be overwritten gets names of its own.
     const auto& declared = Editor::Declared(value);
-    const bool named = value.producer()->domain() == kFusedDomain ||
-                       (declared && std::ranges::any_of(declared->type().tensor_type().shape().dim(),
-                                                        &onnx::TensorShapeProto::Dimension::has_dim_param));
+    const bool fused = value.producer()->domain() == kFusedDomain;
+    const bool named =
+        fused || (declared && std::ranges::any_of(declared->type().tensor_type().shape().dim(),
+                                                  &onnx::TensorShapeProto::Dimension::has_dim_param));
+    const bool apart = fused && std::ranges::none_of(value.uses(), [](const Use& use) {
+                         return use.index == 0 && use.node->domain() == kFusedDomain;
+                       });
     TypeToProto(
-        value.type(), [&](const Dim& dim) { return named ? SymbolName(dim) : ""; }, *info.mutable_type());
+        value.type(), [&](const Dim& dim) { return named ? SymbolName(dim) + (apart ? "_apart" : "") : ""; },
+        *info.mutable_type());
   }
 
   void NoteInputSymbols(const Value& input, const onnx::ValueInfoProto& proto) {
