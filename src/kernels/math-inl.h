@@ -96,7 +96,7 @@ HWY_NOINLINE inline void PowInPlace(float* xs, const float* ys) {
   }
   const hn::Repartition<double, D> wide;
   const hn::Half<D> half;
-  const V size = Abs(x);
+  const V size = hn::Abs(x);
   const auto lower = PowInDouble(wide, hn::PromoteLowerTo(wide, size), hn::PromoteLowerTo(wide, y));
   const auto upper = PowInDouble(wide, hn::PromoteUpperTo(wide, size), hn::PromoteUpperTo(wide, y));
   V power = hn::Combine(D(), hn::DemoteTo(half, upper), hn::DemoteTo(half, lower));
@@ -149,41 +149,41 @@ HWY_INLINE V Cos(V x) {
 
 HWY_INLINE V Tan(V x) { return Sin(x) / Cos(x); }
 
-HWY_INLINE V Asin(V x) { return NaNUnless(Abs(x) <= Splat(1), hn::Asin(D(), x)); }
-HWY_INLINE V Acos(V x) { return NaNUnless(Abs(x) <= Splat(1), hn::Acos(D(), x)); }
+HWY_INLINE V Asin(V x) { return NaNUnless(hn::Abs(x) <= Splat(1), hn::Asin(D(), x)); }
+HWY_INLINE V Acos(V x) { return NaNUnless(hn::Abs(x) <= Splat(1), hn::Acos(D(), x)); }
 HWY_INLINE V Atan(V x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Atan(D(), x)); }
 HWY_INLINE V Asinh(V x) { return KeepIfNotFinite(x, hn::Asinh(D(), x)); }
 HWY_INLINE V Acosh(V x) { return NaNUnless(x >= Splat(1), KeepIfNotFinite(x, hn::Acosh(D(), x))); }
 
 HWY_INLINE V Atanh(V x) {
-  return hn::IfThenElse(Abs(x) == Splat(1), x * Splat(kInfinity),
-                        NaNUnless(Abs(x) < Splat(1), hn::Atanh(D(), x)));
+  return hn::IfThenElse(hn::Abs(x) == Splat(1), x * Splat(kInfinity),
+                        NaNUnless(hn::Abs(x) < Splat(1), hn::Atanh(D(), x)));
 }
 
 HWY_INLINE V HalfExp(V x) { return ScaledExp(AtMost(x, Splat(150)), -1); }
 
 HWY_INLINE V Cosh(V x) {
-  const V half = HalfExp(Abs(x));
+  const V half = HalfExp(hn::Abs(x));
   return half + Splat(0.25f) / half;
 }
 
 // With t = eˣ - 1, 2 sinh x = t + t / (t + 1).
 HWY_INLINE V Sinh(V x) {
-  const V t = Expm1(AtMost(Abs(x), Splat(16)));
+  const V t = Expm1(AtMost(hn::Abs(x), Splat(16)));
   const V near_zero = (t + t / (t + Splat(1))) * Splat(0.5f);
-  return hn::CopySign(hn::IfThenElse(Abs(x) < Splat(16), near_zero, HalfExp(Abs(x))), x);
+  return hn::CopySign(hn::IfThenElse(hn::Abs(x) < Splat(16), near_zero, HalfExp(hn::Abs(x))), x);
 }
 
 // With t = e²ˣ - 1, tanh x = t / (t + 2).
 HWY_INLINE V Tanh(V x) {
-  const V size = AtMost(Abs(x), Splat(10));
+  const V size = AtMost(hn::Abs(x), Splat(10));
   const V t = Expm1(size + size);
   return hn::CopySignToAbs(t / (t + Splat(2)), x);
 }
 
 // Near 0 an odd polynomial; further out 1 - 2^P(|x|), with P fitted to log₂ erfc.
 HWY_INLINE V Erf(V x) {
-  const V size = AtMost(Abs(x), Splat(4));
+  const V size = AtMost(hn::Abs(x), Splat(4));
   const V near = Polynomial(x * x, 0.128379151f, -0.376124978f, 0.112818435f, -0.0267673451f, 0.00499402639f,
                             -0.000599441642f);
   const V far = Polynomial(size, -1.62809682f, -0.917166054f, -0.151835725f, 0.0330067426f, -0.0046329312f,
@@ -195,7 +195,7 @@ HWY_INLINE V Erf(V x) {
 // x Φ(x), where the normal distribution's tail Φ(-|x|) is 2^P(|x|). By |x| = 10.5 that is exactly 0.
 HWY_INLINE V Gelu(V x) {
   const V tail =
-      Exp2(Polynomial(hn::Min(Abs(x), Splat(10.5f)), -1, -1.15110517f, -0.459208518f, -0.0524952449f,
+      Exp2(Polynomial(hn::Min(hn::Abs(x), Splat(10.5f)), -1, -1.15110517f, -0.459208518f, -0.0524952449f,
                       0.00706211245f, -0.000135957991f, -0.000186578094f, 3.94601884e-05f, -2.84171074e-06f));
   return x * hn::MaskedSubOr(tail, x > Splat(0), Splat(1), tail);
 }
@@ -223,11 +223,11 @@ HWY_INLINE V Celu(V x, V alpha) {
 }
 HWY_INLINE V HardSigmoid(V x, V alpha, V beta) { return Within(x * alpha + beta, 0, 1); }
 HWY_INLINE V HardSwish(V x) { return x * HardSigmoid(x, Splat(1.0f / 6), Splat(0.5f)); }
-HWY_INLINE V Softsign(V x) { return x / (Splat(1) + Abs(x)); }
-HWY_INLINE V Softplus(V x) { return Relu(x) + hn::Log1p(D(), Exp(Neg(Abs(x)))); }
+HWY_INLINE V Softsign(V x) { return x / (Splat(1) + hn::Abs(x)); }
+HWY_INLINE V Softplus(V x) { return Relu(x) + hn::Log1p(D(), Exp(hn::Neg(hn::Abs(x)))); }
 
 HWY_INLINE V Shrink(V x, V lambda, V bias) {
-  return hn::IfThenElse(x < Neg(lambda), x + bias, hn::IfThenElseZero(x > lambda, x - bias));
+  return hn::IfThenElse(x < hn::Neg(lambda), x + bias, hn::IfThenElseZero(x > lambda, x - bias));
 }
 
 // With t = eˣ (eˣ + 2), tanh(softplus x) = t / (t + 2).

@@ -1,0 +1,77 @@
+"""Usage: make_stored_models.py ONNX_FUSE FOLDER. Needs pip's onnx and onnxruntime.
+
+Writes fused models in the current format, each beside its inputs and the outputs of its unfused original. Run it
+once for each new format, into a new folder: later releases must run the old files as they are.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import onnxruntime
+
+
+class Case(NamedTuple):
+    graph: str  # Inputs whose names start with w become weights.
+    tolerance: float = 1e-5  # Of the largest output.
+    flags: tuple[str, ...] = ()
+
+
+LINEAR = """(T[5, 24] x, T[24, 40] w, T[40] w_bias) => (T[5, 40] y) {
+  product = MatMul(x, w)  sum = Add(product, w_bias)  y = Gelu(sum) }"""
+
+ELEMENTWISE = """(float[3, 2, 10] x, float[5] w, bool[3, 1, 1] keep) => (float[2, 3, 10] y) {
+  a, b = Split <axis = -1, num_outputs = 2> (x)  gate = Sigmoid(a)  gated = Mul(gate, b)  scaled = Div(b, w)
+  joined = Concat <axis = 2> (gated, scaled)  chosen = Where(keep, joined, x)
+  y = Transpose <perm = [1, 0, 2]> (chosen) }"""
+
+NORM = """(float[3, 37] x, float[3, 37] skip, float[37] w, float[37] w_bias) => (float[3, 37] y, float[3, 37] sum) {
+  sum = Add(x, skip)  y = LayerNormalization(sum, w, w_bias) }"""
+
+ATTENTION = """(float[2, 13, 8] q, float[2, 7, 8] k, float[2, 7, 8] v, float[13, 7] bias) => (float[2, 13, 8] y) {
+  turned = Transpose <perm = [0, 2, 1]> (k)  scores = MatMul(q, turned)  biased = Add(scores, bias)
+  shares = Softmax(biased)  y = MatMul(shares, v) }"""
+
+GATHER = """(int64[2, 3] ids, float[4, 12] w) => (float[2, 12] y) <int64[1] axes = {1}> {
+  rows = Gather(w, ids)  y = ReduceMean <keepdims = 0> (rows, axes) }"""
+
+CASES = {
+    "elementwise": Case(ELEMENTWISE),
+    "norm": Case(NORM),
+    "matmul_f32": Case(LINEAR.replace("T[", "float[")),
+    "matmul_f16": Case(LINEAR.replace("T[", "float16["), 2**-9),
+    "matmul_bf16": Case(LINEAR.replace("T[", "float["), 2**-7, ("--precision", "bf16")),
+    "attention": Case(ATTENTION),
+    "attention_bf16": Case(ATTENTION, 2**-6, ("--precision", "bf16")),
+    "gather": Case(GATHER),
+}
+
+
+def write(command: str, path: Path, case: Case) -> None:
+    model = onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 20]> g ' + case.graph)
+    random = np.random.default_rng(0)
+    arrays = {}
+    for value in list(model.graph.input):
+        tensor = value.type.tensor_type
+        array = random.uniform(-2, 2, [dim.dim_value for dim in tensor.shape.dim])
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        arrays[value.name] = array > 0 if dtype.kind == "b" else array.astype(dtype)
+        if value.name.startswith("w"):
+            model.graph.initializer.append(onnx.numpy_helper.from_array(arrays.pop(value.name), value.name))
+            model.graph.input.remove(value)
+    outputs = onnxruntime.InferenceSession(model.SerializeToString()).run(None, arrays)
+    arrays.update(zip((value.name for value in model.graph.output), outputs, strict=True))
+    arrays["tolerance"] = np.array(case.tolerance)
+    np.savez(path.with_suffix(".npz"), allow_pickle=False, **arrays)
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as original:
+        onnx.save(model, original.name)
+        subprocess.run([command, original.name, path, "--fuse-all", "--no-report", *case.flags], check=True)
+
+
+if __name__ == "__main__":
+    for name, case in CASES.items():
+        write(sys.argv[1], Path(sys.argv[2], f"{name}.onnx"), case)
