@@ -8,6 +8,10 @@ target_compile_definitions(onnx_fuse_kernels PRIVATE HWY_IS_DEBUG_BUILD=0)
 # Contraction would make a × b - a × b nonzero, and Sqrt of it NaN. The interpreter needs its tail calls in
 # every build.
 set(vector_options -O2 -ffp-contract=off -Wno-psabi)
+if("${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_RELEASE}" MATCHES "sanitize=[^ ]*address")
+  # Only their memory accesses are checked. Checks on each inlined vector temporary take minutes to compile.
+  list(APPEND vector_options -fno-sanitize=undefined -fno-sanitize-address-use-after-scope -g0)
+endif()
 set_source_files_properties(multiply.cc PROPERTIES COMPILE_OPTIONS "${vector_options}")
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   # These keep a stack frame out of each step, and its loads in address order.
