@@ -2,7 +2,7 @@
 """`precision.py [DECODER.onnx TOKENIZER]` measures --precision bf16 on real weights. The text is Python's own manual.
 
 It embeds sentences with Xenova/all-MiniLM-L6-v2. Given a decoder whose inputs are input_ids, attention_mask and empty
-caches, and its Hugging Face name, it also compares next tokens. It needs huggingface_hub and tokenizers.
+caches, and its Hugging Face name, it also compares next tokens. It needs huggingface_hub and tokenizers 1.x.
 """
 
 import re
@@ -33,7 +33,7 @@ def run(runner: ort.InferenceSession, ids: list[int]) -> np.ndarray:
         sizes = [size if isinstance(size, int) else 1 for size in shape]
         return np.zeros([*sizes[:-2], 0, sizes[-1]], np.float32)
 
-    feeds = {value.name: known.get(value.name, None) for value in runner.get_inputs()}
+    feeds = {value.name: known.get(value.name) for value in runner.get_inputs()}
     feeds |= {value.name: empty_cache(value.shape) for value in runner.get_inputs() if value.name not in known}
     return runner.run(None, feeds)[0][0]
 
@@ -42,7 +42,8 @@ def both_ways(model: Path, name: str, count: int) -> list[list[np.ndarray]]:
     """The first output for each sentence: from the original, and in bfloat16."""
     tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
     tokenizer.padding = None
-    texts = [tokenizer.encode(text).ids for text in sentences()[:count]]
+    compiled = tokenizer.compile()
+    texts = [list(compiled.encode(text).ids) for text in sentences()[:count]]
     with tempfile.TemporaryDirectory() as folder:
         fused = fuse(model, Path(folder) / "fused.onnx", "--precision", "bf16")
         return [[run(runner, ids) for ids in texts] for runner in (session(model, 2, False), session(fused, 2, True))]

@@ -122,7 +122,8 @@ def main() -> None:
     if arguments.avx2:
         os.environ.update(ONNX_FUSE_ISA="avx2", ONEDNN_MAX_CPU_ISA="AVX2")
     with tempfile.TemporaryDirectory() as folder:
-        for arguments.set in arguments.sets:
+        for name in arguments.sets:
+            arguments.set = name
             for threads in arguments.threads:
                 print_table(arguments, threads, Path(folder))
 

@@ -33,7 +33,8 @@ MODELS = {
     "wav2vec2": lambda: (
         hf.Wav2Vec2Model(hf.Wav2Vec2Config(num_hidden_layers=3)), dict(input_values=torch.randn(1, 48000)), 17, None),
     "llama_2048": lambda: (
-        hf.LlamaModel(hf.LlamaConfig(2000, 576, 1536, 2, 9, 3, use_cache=False, **EAGER)), causal_tokens(2048), 17, None),
+        hf.LlamaModel(hf.LlamaConfig(2000, 576, 1536, 2, 9, 3, use_cache=False, **EAGER)),
+        causal_tokens(2048), 17, None),
 }
 # fmt: on
 

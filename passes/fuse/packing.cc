@@ -19,7 +19,7 @@ uint16_t ToBFloat16(uint32_t bits) {
 // `From` and `To` are the bits of an element. A float32 becomes a bfloat16 beside its neighbour in depth.
 template <typename From, typename To>
 void WritePanels(const Tensor& tensor, Matrix matrix, bool transposed, const Tensor::Sink& sink) {
-  constexpr int64_t kPaired = sizeof(From) / sizeof(To);
+  constexpr int64_t kPaired = sizeof(From) > sizeof(To) ? 2 : 1;
   // Enough that each visit to a row of the source reads several cache lines.
   constexpr int64_t kColumnsAtOnce = 8 * kPanelWidth;
   const char* source = tensor.bytes().data();

@@ -143,7 +143,7 @@ class StripCode {
     const Buffer& buffer = frame_.buffers[frame_.loop.accesses[access].buffer];
     const auto [place, layout, type, ragged] = Locate(access);
     if (buffer.reduction == Op::kCopy) {
-      const bool streams = buffer.streamed && !tall_;
+      const bool streams = buffer.streamed && (!tall_ || place.row_stride % kCacheLine == 0);
       frame_.Append(steps_, {streams ? Action::kStream : Action::kStore, Op::kCopy, layout, type, ragged_},
                     place);
     } else if (place.column_stride == 0) {

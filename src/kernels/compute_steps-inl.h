@@ -23,7 +23,7 @@ HWY_INLINE void Apply(const Site& site, Strip& strip) {
   } else if constexpr (kOperands == 2) {
     const Operand<kLayout, kRagged> other(site, site.step->first);
     ONNX_FUSE_EACH_VECTOR(j)
-    strip[j] = kReversed ? kFunction(other[j], strip[j]) : kFunction(strip[j], other[j]);
+      strip[j] = kReversed ? kFunction(other[j], strip[j]) : kFunction(strip[j], other[j]);
   } else {
     const Operand<kLayout> first(site, site.step->first);
     const Operand<kLayout> second(site, site.step->second);
@@ -150,7 +150,7 @@ struct Reduction {
   HWY_INLINE static void Each(const Site& site, Strip& strip) {
     const Operand<Layout::kVectors> totals(site, site.step->first);
     ONNX_FUSE_EACH_VECTOR(j)
-    hn::StoreU(Combine(totals[j], Present<kRagged>(site, strip, j)), D(), totals.Address(j));
+      hn::StoreU(Combine(totals[j], Present<kRagged>(site, strip, j)), D(), totals.Address(j));
   }
 
   HWY_INLINE static void EachAtEdge(const Site& site, Strip& strip) {

@@ -10,7 +10,7 @@ namespace {
 
 // A join must leave this many independent positions for the threads to share, unless the work is small.
 constexpr int64_t kFewestPositions = 8;
-constexpr int64_t kSmallWork = 32 * 1024;
+constexpr int64_t kSmallWork = 16 * 1024;
 constexpr int64_t kShortestRun = 128;
 // Past this many elements at one position, the data leaves the cache anyway.
 constexpr int64_t kLargestPosition = 1024 * 1024;
@@ -167,7 +167,9 @@ class Grouping {
     };
     // A large loop gains nothing from joining small ones, and alone it is free to choose its tiles.
     if (added.Points() > kSmallWork && std::ranges::none_of(before.loops, is_as_large)) return false;
-    if (after.axes.size() == before.axes.size()) return true;
+    const auto is_product = [&](int member) { return loops_.loops[member].kind == Loop::Kind::kMatMul; };
+    const bool shareable = positions >= kFewestPositions || std::ranges::any_of(before.loops, is_product);
+    if (shareable && after.axes.size() == before.axes.size()) return true;
     int64_t largest = 0;
     int64_t innermost = 1;
     for (size_t member = 0; member < after.loops.size(); ++member) {

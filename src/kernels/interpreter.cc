@@ -80,10 +80,10 @@ class Block {
   HWY_INLINE void ShapeEdge(int rows, int columns) {
     if (std::pair(rows, columns) == shape_) return;
     shape_ = {rows, columns};
-    ONNX_FUSE_EACH_VECTOR(j)
-    edge_.Set(j, rows == 0  ? std::clamp(columns - j * kLanes, 0, kLanes)
-                 : j < rows ? columns
-                            : 0);
+    ONNX_FUSE_EACH_VECTOR(j) {
+      const int tall_lanes = j < rows ? columns : 0;
+      edge_.Set(j, rows == 0 ? std::clamp(columns - j * kLanes, 0, kLanes) : tall_lanes);
+    }
   }
 
   HWY_INLINE void Run(const std::vector<Step>& steps, int64_t row, int64_t column) {

@@ -9,6 +9,7 @@
 
 #include <type_traits>
 
+#include "src/kernels/prefetcher.h"
 #include "src/kernels/strip-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -174,16 +175,18 @@ HWY_INLINE void StreamQuads(Tag tag, hn::Vec<Tag> v, float* target) {
   }
 }
 
-// Streaming needs aligned addresses. malloc, and so NumPy, aligns only to 16 bytes.
+// Streaming needs aligned addresses. malloc, and so NumPy, aligns only to 16 bytes, which will do if the
+// strip is one run.
+template <Layout kLayout>
 HWY_INLINE void StreamFloats(const Site& site, Strip& strip) {
-  const Operand<Layout::kDense> target(site, site.step->first);
+  const Operand<kLayout> target(site, site.step->first);
   const auto address = reinterpret_cast<uintptr_t>(target.Address(0));
-  if (address % kVectorBytes == 0) {
+  if (address % kVectorBytes == 0 && (kLayout == Layout::kDense || kVectorBytes == kCacheLine)) {
     ONNX_FUSE_EACH_VECTOR(j) hn::Stream(strip[j], D(), target.Address(j));
-  } else if (address % 16 == 0) {
+  } else if (kLayout == Layout::kDense && address % 16 == 0) {
     ONNX_FUSE_EACH_VECTOR(j) StreamQuads(D(), strip[j], target.Address(j));
   } else {
-    StoreFloats<Layout::kDense>(site, strip);
+    StoreFloats<kLayout>(site, strip);
   }
 }
 
@@ -250,9 +253,10 @@ Handler StoreHandlerFor(const StepKind& kind) {
     return kind.ragged ? HandlerOf<StoreElements<T, true>>() : HandlerOf<StoreElements<T, false>>();
   }
   if (kind.ragged) return HandlerOf<StoreRuns<T, true>>();
-  if (!std::is_same_v<T, float> || kind.layout != Layout::kDense) return HandlerOf<StoreRuns<T, false>>();
-  return kind.action == Action::kStream ? HandlerOf<StreamFloats>()
-                                        : HandlerOf<StoreFloats<Layout::kDense>>();
+  const bool dense = std::is_same_v<T, float> && kind.layout == Layout::kDense;
+  if (kind.action == Action::kStream)
+    return dense ? HandlerOf<StreamFloats<Layout::kDense>>() : HandlerOf<StreamFloats<Layout::kVectors>>();
+  return dense ? HandlerOf<StoreFloats<Layout::kDense>>() : HandlerOf<StoreRuns<T, false>>();
 }
 
 inline Handler LoadHandler(const StepKind& kind, int64_t lane_stride) {

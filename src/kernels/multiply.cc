@@ -73,7 +73,8 @@ template <int kRows, int kVectors, Weights kWeights>
 void MultiplyPatch(const Patch& patch) {
   const Patch p = patch;
   V sums[kRows][kVectors];
-  ONNX_FUSE_UNROLLED(i, kRows) ONNX_FUSE_UNROLLED(j, kVectors) sums[i][j] = hn::Zero(D());
+  ONNX_FUSE_UNROLLED(i, kRows)
+    ONNX_FUSE_UNROLLED(j, kVectors) sums[i][j] = hn::Zero(D());
   const char* b = p.b;
   const char* upcoming = p.upcoming;
   for (const float *a = p.a, *const end = a + p.depth; a != end; ++a, b += p.b_row_stride) {
@@ -93,19 +94,20 @@ void MultiplyPatch(const Patch& patch) {
     ONNX_FUSE_UNROLLED(i, kRows) {
       const V factor = Splat(a[i * p.a_row_stride]);
       ONNX_FUSE_UNROLLED(j, kVectors)
-      sums[i][j] = AddProduct<kWeights == Weights::kBFloat16Panels>(factor, weights[j], sums[i][j]);
+        sums[i][j] = AddProduct<kWeights == Weights::kBFloat16Panels>(factor, weights[j], sums[i][j]);
     }
   }
   HWY_ALIGN float last[kRows][kLanes];
   const bool whole = p.last_lanes == kLanes;
-  ONNX_FUSE_UNROLLED(i, kRows) ONNX_FUSE_UNROLLED(j, kVectors) {
-    float* c = p.c + i * p.c_row_stride + j * kLanes;
-    if (j == kVectors - 1 && !whole) {
-      hn::Store(sums[i][j], D(), last[i]);
-    } else {
-      hn::StoreU(p.accumulate ? sums[i][j] + hn::LoadU(D(), c) : sums[i][j], D(), c);
+  ONNX_FUSE_UNROLLED(i, kRows)
+    ONNX_FUSE_UNROLLED(j, kVectors) {
+      float* c = p.c + i * p.c_row_stride + j * kLanes;
+      if (j == kVectors - 1 && !whole) {
+        hn::Store(sums[i][j], D(), last[i]);
+      } else {
+        hn::StoreU(p.accumulate ? sums[i][j] + hn::LoadU(D(), c) : sums[i][j], D(), c);
+      }
     }
-  }
   for (int i = 0; !whole && i < kRows; ++i) {
     float* c = p.c + i * p.c_row_stride + (kVectors - 1) * kLanes;
     const V earlier = hn::LoadN(D(), c, p.accumulate ? p.last_lanes : 0);
@@ -122,7 +124,7 @@ constexpr PatchTable PatchesOf(std::integer_sequence<int, kIndex...> /*indices*/
 
 template <Weights kWeights>
 constexpr PatchTable kPatches =
-    PatchesOf<kWeights>(std::make_integer_sequence<int, kPatchRows * kPatchVectors>());
+    PatchesOf<kWeights>(std::make_integer_sequence<int, kPatchRows * kPatchVectors>{});
 
 const PatchTable& PatchesFor(Weights weights, bool ragged) {
   if (weights == Weights::kBFloat16Panels) return kPatches<Weights::kBFloat16Panels>;

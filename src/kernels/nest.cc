@@ -10,6 +10,8 @@ namespace onnx_fuse::kernels {
 namespace {
 
 constexpr int64_t kLongestPattern = 2048;
+// With fewer elements, setting a block up takes about as long as running it.
+constexpr int64_t kSmallBlock = 1024;
 
 // The nest's axes while they are being arranged, with their extents in a full tile.
 class Axes {
@@ -79,13 +81,13 @@ class Axes {
       if (ColumnCost(axis, lanes) < ColumnCost(best, lanes)) best = axis;
     }
     MoveTo(best, Rank() - 1);
-    // Rows should stay the next axis in memory, unless it is too short for a band or a transpose needs
+    // Rows should stay the next axis in memory, unless that makes a small block or a transpose needs
     // another.
     best = Rank() - 2;
-    const bool narrow = Columns() < lanes * kStripVectors;
+
     for (int axis = Rank() - 3; axis >= 0; --axis) {
-      const bool fills_bands = narrow && extents_[best] < kStripVectors && extents_[axis] > extents_[best];
-      if (!Transposes(best) && (Transposes(axis) || fills_bands)) best = axis;
+      const bool outgrows = extents_[best] * Columns() < kSmallBlock && extents_[axis] > extents_[best];
+      if (!Transposes(best) && (Transposes(axis) || outgrows)) best = axis;
     }
     MoveTo(best, Rank() - 2);
   }
@@ -117,7 +119,7 @@ class Axes {
     for (int i = 0; i < std::ssize(nest_.cursors); ++i) {
       const Cursor& cursor = nest_.cursors[i];
       const int64_t stride = cursor.strides[axis] / Info(cursor.type).bytes;
-      if (Reduces(i) && stride == 0) per_row += 12;
+      if (Reduces(i) && stride == 0) per_row += 5;
       if (stride == 0 || stride == 1) continue;
       if (Reduces(i)) return kImpossible;
       per_vector += loop_.accesses[i].writes ? 1.5 * lanes : stride > 1 && stride <= 4 ? 2.0 * stride : lanes;

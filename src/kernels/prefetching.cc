@@ -42,6 +42,13 @@ std::optional<Prefetcher::Runs> Footprint(const Phase& phase, const Nest& nest, 
 
 int64_t Lines(const Prefetcher::Runs& runs) { return runs.count * (runs.bytes / kCacheLine + 1); }
 
+// Only whole cache lines can be written around the cache. Wide strips are, and so are rows of whole lines.
+bool IsInWholeLines(const Phase& phase, const Nest& nest, const Cursor& cursor) {
+  const int64_t row_bytes = FullExtent(phase, nest.axes.back()) * nest.rows_joined * cursor.strides.back();
+  return cursor.strides.back() == sizeof(float) &&
+         (row_bytes % kCacheLine == 0 || row_bytes > 64 * kCacheLine);
+}
+
 // The large buffers that the elementwise nests walk through.
 std::vector<Fetch> ListFetches(const Loops& loops, const Group& group, const Phase& phase) {
   std::vector<Fetch> fetches;
@@ -53,7 +60,9 @@ std::vector<Fetch> ListFetches(const Loops& loops, const Group& group, const Pha
       const Cursor& cursor = nest.cursors[i];
       const Buffer& buffer = loops.buffers[loop.accesses[i].buffer];
       const bool moves = std::ranges::any_of(cursor.tile_strides, [](int64_t stride) { return stride != 0; });
-      if (!moves || buffer.Bytes() < kSmallestFetched || buffer.streamed) continue;
+      if (!moves || buffer.Bytes() < kSmallestFetched ||
+          (buffer.streamed && IsInWholeLines(phase, nest, cursor)))
+        continue;
       const std::optional<Prefetcher::Runs> runs = Footprint(phase, nest, cursor);
       if (!runs) continue;
       // Slices of one tensor lie side by side if they are equally long. Otherwise the longest holds the

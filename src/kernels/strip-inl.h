@@ -11,6 +11,7 @@
 #include "src/kernels/vector-inl.h"
 
 // Unrolled, so that the strip stays in registers.
+// NOLINTNEXTLINE(modernize-loop-convert)
 #define ONNX_FUSE_EACH_VECTOR(j) _Pragma("GCC unroll 8") for (int j = 0; j < kStripVectors; ++j)
 
 HWY_BEFORE_NAMESPACE();

@@ -35,18 +35,31 @@ int64_t ElementsPerPosition(const Loops& loops, const Group& group) {
   return largest / positions;
 }
 
-// The smallest step that any access takes along the axis.
-int64_t ShortestStride(const Loops& loops, const Group& group, const SharedAxis& axis,
-                       int64_t at_least_elements) {
-  int64_t shortest = INT64_MAX;
+// Widens the tiles until the access touches a run of this many consecutive elements, if it ever does.
+void ExtendRun(const Loop& loop, const Access& access, size_t member, int64_t wanted, Group& group) {
+  for (int64_t run = 1; run < wanted;) {
+    const int axis = static_cast<int>(std::ranges::find(access.strides, run) - access.strides.begin());
+    if (axis == loop.Rank() || loop.extents[axis] == 1) return;
+    for (SharedAxis& shared : group.axes) {
+      if (shared.axis_in_loop[member] != axis) continue;
+      shared.tile = std::max(shared.tile, std::min(shared.extent, DivideUp(wanted, run)));
+    }
+    run *= loop.extents[axis];
+  }
+}
+
+// Gives every large access runs that the hardware's prefetcher can follow.
+void SetSmallestTiles(const Loops& loops, int64_t elements, Group& group) {
   for (size_t member = 0; member < group.loops.size(); ++member) {
-    for (const Access& access : loops.loops[group.loops[member]].accesses) {
-      const int64_t stride = std::abs(access.strides[axis.axis_in_loop[member]]);
-      if (stride > 0 && loops.buffers[access.buffer].elements >= at_least_elements)
-        shortest = std::min(shortest, stride);
+    const Loop& loop = loops.loops[group.loops[member]];
+    for (const Access& access : loop.accesses) {
+      const Buffer& buffer = loops.buffers[access.buffer];
+      if (buffer.elements < elements / 4) continue;
+      // A transpose needs runs on two axes, and their product must still fit the cache.
+      const bool crosses = !access.strides.empty() && std::abs(access.strides.back()) > 1;
+      ExtendRun(loop, access, member, crosses ? kShortestCrossRun : kShortestRun, group);
     }
   }
-  return shortest;
 }
 
 // Equal tiles of at most about `wanted`, in multiples of `unit`.
@@ -60,20 +73,15 @@ void FillBudget(const Loops& loops, Group& group, int64_t budget) {
   const int64_t per_position = ElementsPerPosition(loops, group);
   int64_t all_elements = per_position;
   for (const SharedAxis& axis : group.axes) all_elements *= axis.extent;
+  SetSmallestTiles(loops, all_elements, group);
   int64_t elements = per_position;
-  std::vector<int64_t> strides;
-  for (SharedAxis& axis : group.axes) {
-    strides.push_back(ShortestStride(loops, group, axis, all_elements / 4));
-    const int64_t run = &axis == &group.axes.back() ? kShortestRun : kShortestCrossRun;
-    axis.tile = strides.back() == 1 ? std::min(axis.extent, run) : 1;
-    elements *= axis.tile;
-  }
+  for (const SharedAxis& axis : group.axes) elements *= axis.tile;
   for (size_t i = group.axes.size(); i-- > 0;) {
     SharedAxis& axis = group.axes[i];
     elements /= axis.tile;
     int64_t wanted = std::max(axis.tile, budget / elements);
     // Whole rows keep memory access sequential, even if they overshoot.
-    if (axis.extent <= wanted * 3 / 2) wanted = axis.extent;
+    if (axis.extent <= wanted * 3 / 2 && axis.extent * elements <= 8 * budget) wanted = axis.extent;
     const int64_t unit = wanted >= kStripElements      ? kStripElements
                          : wanted >= kBandRows / 2 + 1 ? kBandRows
                                                        : 1;
@@ -138,7 +146,7 @@ bool TileReducedAxis(const Loops& loops, Group& group) {
   constexpr int64_t kFewTiles = 8;
   constexpr int64_t kMostTotals = 16384;
   const Loop& loop = loops.loops[group.loops[0]];
-  if (group.loops.size() > 1 || loop.kind != Loop::Kind::kMap || loop.Points() < 8 * kTile) return false;
+  if (group.loops.size() > 1 || loop.kind != Loop::Kind::kMap || loop.Points() < 2 * kTile) return false;
   int64_t tiles = 1;
   for (const SharedAxis& axis : group.axes) tiles *= DivideUp(axis.extent, axis.tile);
   // Tiles this large are narrow columns of the tensor, which memory serves badly.

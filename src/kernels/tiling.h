@@ -5,7 +5,7 @@
 
 namespace onnx_fuse::kernels {
 
-// Sets the tile size of each shared axis. `cores` sizes the tiles of products, and never changes a result.
+// Sets the tile size of each shared axis. `cores` sizes the tiles of products.
 void ChooseTiles(const Loops& loops, int cores, Group& group);
 
 // If the group is one large reduction with too few results to share among threads, tiles a reduced axis too

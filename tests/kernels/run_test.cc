@@ -22,6 +22,12 @@ void ExpectNear(const Floats& actual, double tolerance, const std::function<doub
   }
 }
 
+// Products and sums of these are exact in float32, in any order.
+Floats InEighths(Floats tensor) {
+  for (float& value : tensor.values) value = std::round(value * 8) / 8;
+  return tensor;
+}
+
 using RunTest = EachIsa;
 
 TEST_P(RunTest, BroadcastsRowsAndColumnsOfAnyLength) {
@@ -84,17 +90,35 @@ TEST_P(RunTest, AnOutputMayBeItsInput) {
 
 TEST_P(RunTest, MultipliesByPanels) {
   for (const auto& [rows, depth, columns] : {std::tuple(1, 40, 300), {77, 1100, 83}, {310, 9, 129}}) {
-    const Floats a = Random({rows, depth});
-    const Floats b = Random({(columns + 15) / 16, depth, 16}, 2);
+    const Floats a = InEighths(Random({rows, depth}));
+    const Floats b = InEighths(Random({(columns + 15) / 16, depth, 16}, 2));
     const auto product = [&, k_end = depth, n = columns](int64_t i) {
       double sum = 0;
       for (int k = 0; k < k_end; ++k)
         sum += 1.0 * a.values[i / n * k_end + k] * b.values[(i % n / 16 * k_end + k) * 16 + i % n % 16];
       return std::max(sum, 0.0);
     };
-    ExpectNear(Evaluate(isa(), {"matmul_packed %0 %1 " + std::to_string(columns), "relu %2"}, {a, b}),
-               2e-7 * depth, product);
+    ExpectNear(Evaluate(isa(), {"matmul_packed %0 %1 " + std::to_string(columns), "relu %2"}, {a, b}), 0,
+               product);
   }
+}
+
+TEST_P(RunTest, MaskedKeysAreSkippedOnlyIfTheirValuesAreFinite) {
+  Floats probabilities = InEighths(Random({48, 100}));
+  for (size_t i = 0; i < probabilities.values.size(); ++i)
+    probabilities.values[i] *= i % 100 <= i / 100 ? 1 : 0;
+  Floats values = InEighths(Random({100, 21}, 2));
+  const auto product = [&](int64_t i) {
+    double sum = 0;
+    for (int k = 0; k < 100; ++k)
+      sum += probabilities.values[i / 21 * 100 + k] * values.values[k * 21 + i % 21];
+    return sum;
+  };
+  // Eighths are exact in bfloat16 too.
+  for (const char* op : {"matmul %0 %1", "matmul_bf16 %0 %1"})
+    ExpectNear(Evaluate(isa(), {op}, {probabilities, values}), 0, product);
+  values.values.back() = INFINITY;
+  EXPECT_TRUE(std::isnan(Evaluate(isa(), {"matmul %0 %1"}, {probabilities, values}).values[20]));
 }
 
 TEST_P(RunTest, AttentionAveragesItsValues) {
@@ -130,6 +154,11 @@ TEST(PlanTest, WorkSplitsForManyCores) {
       PlanOf(DefaultIsa(), {"matmul_packed %0 %1 768"}, {{128, 3072}, {48, 3072, 16}}, 64)->phases[0].tasks,
       64);
   EXPECT_GE(PlanOf(DefaultIsa(), {"sum %0 0"}, {{4000000}}, 64)->phases[0].tasks, 64);
+}
+
+TEST(PlanTest, EveryPassOverOneLongRowIsShared) {
+  const auto plan = PlanOf(DefaultIsa(), kLayerNorm, {{1, 1000000}});
+  EXPECT_EQ(std::ranges::count_if(plan->phases, [](const Phase& phase) { return phase.tasks > 1; }), 3);
 }
 
 TEST(PlanTest, RepeatedShapesAreNotPlannedAgain) {
