@@ -138,7 +138,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", type=Path)
     parser.add_argument("--gigabytes", type=float, default=10)
     parser.add_argument("--program", type=Path, default=built if built.exists() else shutil.which("onnx-fuse"))
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as folder:
         if args.kind == "graphs":
             time_graphs(args.program, Path(folder))

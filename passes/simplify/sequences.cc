@@ -14,7 +14,7 @@ constexpr int64_t kMaxElements = 256;
 
 // The size of each part, if they are known.
 std::optional<std::vector<int64_t>> PartSizes(const Node& split, const Dim& total) {
-  const auto sizes = split.Ints("", 1);
+  auto sizes = split.Ints("", 1);
   if (!sizes || (split.input(1) && split.input(1)->rank() != 0)) return sizes;
   const int64_t size = sizes->empty() ? 1 : sizes->front();
   if (!total.is_constant() || size <= 0 || total.value() / size > kMaxElements) return std::nullopt;

@@ -99,7 +99,7 @@ absl::StatusOr<int64_t> Save(const FuseResult& result, const fs::path& output, c
       return failure(absl::InvalidArgumentError("it holds the weights of the input"));
     }
     Staging staging(output.parent_path());
-    const absl::StatusOr<int64_t> bytes =
+    absl::StatusOr<int64_t> bytes =
         WriteFiles(result, output, options.external_data || !result.input_data.empty(), staging);
     if (!bytes.ok()) return failure(bytes.status());
     if (options.check) {

@@ -52,8 +52,10 @@ std::string Computation(onnx::ModelProto proto) {
   };
   add_graph(proto.graph());
   for (const onnx::FunctionProto& function : proto.functions()) lists.push_back(&function.node());
-  for (size_t i = 0; i < lists.size(); ++i) {
-    for (const onnx::NodeProto& node : *lists[i]) {
+  while (!lists.empty()) {
+    const auto& nodes = *lists.back();
+    lists.pop_back();
+    for (const onnx::NodeProto& node : nodes) {
       absl::StrAppend(&bytes, node.domain(), ".", node.op_type());
       for (const std::string& input : node.input()) absl::StrAppend(&bytes, ",", input);
       for (const onnx::AttributeProto& attribute : node.attribute()) {

@@ -1,6 +1,7 @@
 #include "src/ir/editor.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "src/ir/model_state.h"
@@ -197,8 +198,8 @@ Node* Editor::Sort(const Graph& graph) {
     state = kOpen;
     const std::vector<Value*> captures = node->captures();
     for (const std::vector<Value*>* values : {&captures, &std::as_const(node->inputs_)}) {
-      for (auto it = values->rbegin(); it != values->rend(); ++it) {
-        Node* producer = *it != nullptr && (*it)->graph_ == &graph ? (*it)->producer_ : nullptr;
+      for (const Value* value : std::views::reverse(*values)) {
+        Node* producer = value != nullptr && value->graph_ == &graph ? value->producer_ : nullptr;
         if (producer == nullptr || producer->removed_) continue;
         if (states[producer->position_] == kOpen) return producer;
         if (states[producer->position_] == kNew) stack.push_back(producer);

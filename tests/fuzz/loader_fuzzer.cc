@@ -5,6 +5,11 @@
 
 #include "onnx_fuse/fuse.h"
 
+// ONNX Runtime never frees its description of the processor.
+extern "C" const char* __lsan_default_suppressions() {  // NOLINT(bugprone-reserved-identifier)
+  return "leak:cpuinfo_";
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto require = [](bool holds, const absl::Status& status) {
     if (holds) return;
