@@ -16,7 +16,7 @@ Pipeline DefaultPipeline() {
       /*repeat=*/true};
   // Last, because a fused node is opaque to the passes above. Fusing may bring leftovers side by side.
   const Stage fuse = {.passes = {UseStandardOps(), FuseRegions()}, .repeat = true};
-  return {unpack, simplify, fuse};
+  return {unpack, simplify, {{RoundOperands()}}, fuse};
 }
 
 }  // namespace onnx_fuse

@@ -98,6 +98,18 @@ ElementType PackedType(const Source& weight, Precision precision) {
   return narrows ? ElementType::kBfloat16 : weight.value->element_type();
 }
 
+bool TakesBFloat16(const Node& node, Precision precision) {
+  return HasConstantWeight(node) && node.Int("transA", 0) == 0 &&
+         PackedType(WeightOf(node), precision) == ElementType::kBfloat16;
+}
+
+bool WidensOperand(const Node& node) {
+  return node.Is("Cast") && HasOperands(node) && node.input(0)->element_type() == ElementType::kBfloat16 &&
+         node.output()->element_type() == ElementType::kFloat32 && !node.output()->is_output() &&
+         std::ranges::all_of(node.output()->uses(),
+                             [](const Use& use) { return use.index == 0 && HasConstantWeight(*use.node); });
+}
+
 Tensor Pack(const Source& weight, Precision precision) {
   const Matrix matrix = MatrixOf(weight);
   const ElementType type = PackedType(weight, precision);

@@ -26,6 +26,13 @@ Matrix MatrixOf(const Source& weight);
 
 ElementType PackedType(const Source& weight, Precision precision);
 
+// Whether the node is a product that reads its first input, as it lies, in bfloat16.
+bool TakesBFloat16(const Node& node, Precision precision);
+
+// Whether the node is a Cast from bfloat16 that only feeds products with constant weights. It belongs with
+// them.
+bool WidensOperand(const Node& node);
+
 // The bytes are made when the model is saved, a few panels at a time.
 Tensor Pack(const Source& weight, Precision precision);
 

@@ -80,7 +80,8 @@ class Planner {
   static bool CanFuse(const Candidate& producer, const Candidate& reader, int input) {
     if (producer.objection || reader.objection || reader.whole >= 0 || reader.family == Family::kLookup)
       return false;
-    return reader.family != Family::kProduct || input == 2;
+    if (reader.family == Family::kProduct) return input == 2 || WidensOperand(*producer.node);
+    return !WidensOperand(*reader.node);
   }
 
   // Gives a node, or the whole that it ends, the lowest level it can have, and merges it with its producers

@@ -17,6 +17,13 @@ using program::Program;
 // With more traffic than this, a large output leaves the last cache before anything reads it.
 constexpr int64_t kCacheBytes = 40 << 20;
 
+// bfloat16 is read two elements at a time, along the last axis.
+bool IsInPairs(const Index& position) {
+  const auto is_even = [](int64_t step) { return step % 2 == 0; };
+  return is_even(position.offset) &&
+         std::all_of(position.strides.begin(), position.strides.end() - 1, is_even);
+}
+
 // Works from the last value to the first, so that all readers of a value are known when its turn comes.
 class Lowering {
  public:
@@ -236,7 +243,8 @@ class Lowering {
     }
     if (split_) return;
     const Type source_type = At(value).op == Op::kInput ? At(value).type : StoredType(value);
-    if (position && stored_[value] && !ConstantOf(value) && source_type == Type::kF32 && type == Type::kF32 &&
+    if (position && stored_[value] && !ConstantOf(value) && source_type == type &&
+        (type == Type::kF32 || IsInPairs(*position)) &&
         (position->strides[unit_axis] == 1 || loop_.extents[unit_axis] == 1)) {
       loop_.accesses[access] = {BufferOf(value), position->offset, position->strides};
       return;
