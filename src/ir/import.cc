@@ -1,3 +1,4 @@
+#include <ranges>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -98,8 +99,8 @@ class Importer {
   }
 
   Value* Lookup(std::string_view name) const {
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      if (const auto it = scope->find(name); it != scope->end()) return it->second;
+    for (const Scope& scope : std::views::reverse(scopes_)) {
+      if (const auto it = scope.find(name); it != scope.end()) return it->second;
     }
     return nullptr;
   }
