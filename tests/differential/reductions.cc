@@ -30,10 +30,10 @@ Value Reduce(Draft& draft, const std::string& op, const Value& x, const Dims& ax
   std::vector<Value> inputs = {x};
   Attributes attributes = {{"keepdims", int64_t{keep}}};
   Dims spelled;
-  // ONNX Runtime ignores the negative axes of an empty tensor.
+  // Of an empty tensor, ONNX Runtime ignores negative axes, and may crash if there are none.
   for (const int64_t axis : axes)
     spelled.push_back(x->elements.empty() ? axis : draft.Spelled(axis, x->rank()));
-  if (std::ssize(axes) < x->rank() || draft.Chance(50)) {
+  if (std::ssize(axes) < x->rank() || draft.Chance(50) || x->elements.empty()) {
     if (draft.opset >= (op == "ReduceSum" ? 13 : 18)) {
       inputs.push_back(draft.Integers(spelled));
     } else {
