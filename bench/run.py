@@ -41,7 +41,7 @@ def floor_model(model: onnx.ModelProto, inputs: Inputs, results: list[np.ndarray
     nodes.append(onnx.helper.make_node("Sum", [f"{name}/f" for name in large], ["/sum"]))
     last = "/sum"
     for output in model.graph.output:
-        nodes.append(onnx.helper.make_node("Relu", [last], [last := last + "/"]))
+        nodes.append(onnx.helper.make_node("Mul", [last, last], [last := last + "/"]))
         nodes.append(onnx.helper.make_node("Cast", [last], [output.name], to=output.type.tensor_type.elem_type))
 
     def flat(value: onnx.ValueInfoProto) -> onnx.ValueInfoProto:

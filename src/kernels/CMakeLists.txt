@@ -12,6 +12,7 @@ if("${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_RELEASE}" MATCHES "sanitize=[^ ]*addres
   # Only their memory accesses are checked. Checks on each inlined vector temporary take minutes to compile.
   list(APPEND vector_options -fno-sanitize=undefined -fno-sanitize-address-use-after-scope -g0)
 endif()
+set_source_files_properties(run.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 set_source_files_properties(multiply.cc PROPERTIES COMPILE_OPTIONS "${vector_options}")
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   # These keep a stack frame out of each step, and its loads in address order.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 
 #include "src/kernels/integer.h"
 
@@ -104,8 +105,15 @@ class Grouping {
         if (!access.writes) first_reader_[access.buffer] = std::max(first_reader_[access.buffer], host);
       }
     }
-    std::ranges::reverse(groups_);
-    return std::move(groups_);
+    std::vector<Group> ordered;
+    for (Group& group : std::views::reverse(groups_)) {
+      if (!IsNarrowedForNothing(group)) {
+        ordered.push_back(std::move(group));
+        continue;
+      }
+      for (const int index : group.loops) ordered.push_back(Alone(index));
+    }
+    return ordered;
   }
 
  private:
@@ -116,6 +124,18 @@ class Grouping {
       if (loop.extents[axis] > 1 && !loop.Reduces(axis)) group.axes.push_back({loop.extents[axis], {axis}});
     }
     return group;
+  }
+
+  // Small loops join in the hope that the large loop that feeds them will too. If none did, and they left the
+  // last loop with only columns to cut its tiles from, it is better off alone.
+  bool IsNarrowedForNothing(const Group& group) const {
+    const size_t member = group.loops.size() - 1;
+    const Loop& last = loops_.loops[group.loops[member]];
+    const auto is_small = [&](int index) { return loops_.loops[index].Points() * 4 <= last.Points(); };
+    return last.kind == Loop::Kind::kMap && last.Points() > kSmallWork &&
+           HasAxis(group, member, last.Rank() - 1) &&
+           group.axes.size() < Alone(group.loops[member]).axes.size() &&
+           std::all_of(group.loops.begin(), group.loops.end() - 1, is_small);
   }
 
   // Calls visit(member, its access, the loop's access) for each computed buffer that both touch.

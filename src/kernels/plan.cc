@@ -18,8 +18,6 @@ namespace {
 constexpr int64_t kFewestParallelCycles = 12000;
 constexpr int64_t kTaskCycles = 5000;
 constexpr int64_t kMostTasksPerCore = 32;
-// Fixed, so that a sum is the same on every machine.
-constexpr int64_t kMostReducingTasks = 64;
 
 // When a buffer is in use, counted in loops in running order.
 struct Life {
@@ -161,14 +159,15 @@ class Planner {
   Phase MakePhase(int index) {
     Group& group = groups_[index];
     ChooseTiles(loops_, cores_, group);
-    const bool task_totals = TileReducedAxis(loops_, group);
+    const int64_t reducing_tasks = TileReducedAxis(loops_, group);
     Phase phase;
     for (const SharedAxis& axis : group.axes) {
       phase.axes.push_back({axis.extent, axis.tile, DivideUp(axis.extent, axis.tile)});
       phase.tiles *= phase.axes.back().tiles;
     }
-    phase.tasks = TaskCount(group, phase.tiles, task_totals);
-    if (task_totals) PlaceTaskTotals(index, phase);
+    phase.tasks = TaskCount(
+        group, std::min(phase.tiles, reducing_tasks > 0 ? reducing_tasks : kMostTasksPerCore * cores_));
+    if (reducing_tasks > 0) PlaceTaskTotals(index, phase);
 
     Arena scratch;
     int64_t slot_bytes = 0;
@@ -193,14 +192,14 @@ class Planner {
     return phase;
   }
 
-  int64_t TaskCount(const Group& group, int64_t tiles, bool task_totals) const {
+  int64_t TaskCount(const Group& group, int64_t most) const {
     double cycles = 0;
     for (const int loop : group.loops) {
       cycles += static_cast<double>(loops_.loops[loop].Points()) *
                 static_cast<double>(loops_.loops[loop].Cost()) / 16;
     }
     if (cycles < kFewestParallelCycles) return 1;
-    const int64_t most = std::min(tiles, task_totals ? kMostReducingTasks : kMostTasksPerCore * cores_);
+
     return static_cast<int64_t>(std::min(cycles / kTaskCycles, static_cast<double>(most)));
   }
 

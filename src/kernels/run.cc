@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <exception>
+#include <functional>
 #include <ranges>
 
 #include "src/kernels/codegen.h"
@@ -204,14 +205,14 @@ void CombineTaskTotals(const Phase& phase, char* workspace) {
     auto* result = reinterpret_cast<float*>(workspace + totals.offset);
     for (int64_t task = 1; task < phase.tasks; ++task) {
       const auto* part = reinterpret_cast<float*>(workspace + totals.offset + task * phase.task_totals_bytes);
-      for (int64_t i = 0; i < totals.elements; ++i) {
-        if (totals.reduction == Op::kSum) {
-          result[i] += part[i];
-        } else if (std::isnan(part[i]) ||
-                   (totals.reduction == Op::kReduceMax ? part[i] > result[i] : part[i] < result[i])) {
-          result[i] = part[i];
-        }
+      if (totals.reduction == Op::kSum) {
+        std::transform(result, result + totals.elements, part, result, std::plus());
+        continue;
       }
+      std::transform(result, result + totals.elements, part, result, [&](float best, float other) {
+        return std::isnan(other) || (totals.reduction == Op::kReduceMax ? other > best : other < best) ? other
+                                                                                                       : best;
+      });
     }
   }
 }

@@ -142,25 +142,31 @@ void ChooseTiles(const Loops& loops, int cores, Group& group) {
   FillBudget(loops, group, kTile);
 }
 
-bool TileReducedAxis(const Loops& loops, Group& group) {
+int64_t TileReducedAxis(const Loops& loops, Group& group) {
   constexpr int64_t kFewTiles = 8;
-  constexpr int64_t kMostTotals = 16384;
+  // Fixed, so that a sum is the same on every machine.
+  constexpr int64_t kMostTasks = 64;
+  // One thread combines the tasks' totals, so they must be a small share of the work.
+  constexpr int64_t kElementsPerTotal = 16;
   const Loop& loop = loops.loops[group.loops[0]];
-  if (group.loops.size() > 1 || loop.kind != Loop::Kind::kMap || loop.Points() < 2 * kTile) return false;
-  int64_t tiles = 1;
-  for (const SharedAxis& axis : group.axes) tiles *= DivideUp(axis.extent, axis.tile);
-  // Tiles this large are narrow columns of the tensor, which memory serves badly.
-  const bool narrow = loop.Points() / tiles > 32 * kTile;
-  if (tiles >= kFewTiles && !narrow) return false;
+  if (group.loops.size() > 1 || loop.kind != Loop::Kind::kMap || loop.Points() < 2 * kTile) return 0;
+  int64_t totals = 0;
   for (const Access& access : loop.accesses) {
     const Buffer& buffer = loops.buffers[access.buffer];
-    if (access.writes && buffer.reduction != Op::kCopy && buffer.elements > kMostTotals) return false;
+    if (access.writes && buffer.reduction != Op::kCopy) totals += buffer.elements;
   }
+  if (totals == 0) return 0;
+  int64_t tiles = 1;
+  for (const SharedAxis& axis : group.axes) tiles *= DivideUp(axis.extent, axis.tile);
+  const int64_t tasks = std::min(kMostTasks, loop.Points() / totals / kElementsPerTotal);
+  // Tiles this large are narrow columns of the tensor, which memory serves badly.
+  const bool narrow = loop.Points() / tiles > 32 * kTile;
+  if (narrow ? tasks < std::min(tiles, kFewTiles) : tiles >= kFewTiles || tasks <= tiles) return 0;
   Group all{group.loops};
   for (int axis = 0; axis < loop.Rank(); ++axis) all.axes.push_back({loop.extents[axis], {axis}});
   FillBudget(loops, all, kTile);
   group = std::move(all);
-  return true;
+  return tasks;
 }
 
 }  // namespace onnx_fuse::kernels
