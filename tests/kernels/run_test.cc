@@ -125,7 +125,8 @@ TEST_P(RunTest, AttentionAveragesItsValues) {
   const Floats keys = Random({3, 131, 20}, 2);
   Floats values = Random({3, 131, 21});
   for (size_t i = 0; i < values.values.size(); ++i) values.values[i] = static_cast<float>(i % 21);
-  ExpectNear(Evaluate(isa(), kAttention, {Random({3, 50, 20}), keys, values}), 2e-5,
+  // Two sums of 131 positive terms each err by up to 131 half-ulps, in whatever order the lanes add them.
+  ExpectNear(Evaluate(isa(), kAttention, {Random({3, 50, 20}), keys, values}), 131 * 0x1p-23 * 20,
              [](int64_t i) { return i % 21; });
 }
 
