@@ -167,6 +167,8 @@ std::vector<std::string> Results(const Kernel& kernel, const Plan& plan, bool se
   FillingHost host(second);
   std::vector<const void*> inputs;
   std::vector<void*> outputs;
+  inputs.reserve(plan.input_bytes.size());
+  outputs.reserve(plan.output_bytes.size());
   for (const Type type : kernel.input_types())
     inputs.push_back(MakeInput(host, type, plan.input_bytes[inputs.size()]));
   for (const int64_t bytes : plan.output_bytes) outputs.push_back(host.Allocate(bytes));
@@ -174,6 +176,7 @@ std::vector<std::string> Results(const Kernel& kernel, const Plan& plan, bool se
     outputs[0] = const_cast<void*>(inputs[0]);
   Run(plan, inputs, outputs, host);
   std::vector<std::string> results;
+  results.reserve(outputs.size());
   for (const void* output : outputs)
     results.emplace_back(static_cast<const char*>(output), plan.output_bytes[results.size()]);
   return results;
