@@ -1,4 +1,4 @@
-"""Regions from other architectures, in the form of regions.py. They show how the kernels do untuned."""
+"""Regions from other architectures, in the form of regions.py. They keep the kernels general."""
 
 from regions import LAYER_NORM
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "onnx_fuse/rewriter.h"
 #include "passes/fuse/functions.h"
 #include "passes/fuse/gain.h"
@@ -24,6 +26,8 @@ class Fusion {
       if (context_.options.fuse_all || !Refuse(region, ObjectToCost(region), candidates)) continue;
       region.clear();
     }
+    // Products first: if the names run out, they gain most, and their shared weights must be packed for all.
+    std::ranges::stable_partition(regions, HasProduct);
     for (const Region& region : regions) {
       if (!region.empty()) Refuse(region, Replace(region), candidates);
     }

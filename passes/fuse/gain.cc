@@ -129,8 +129,7 @@ double FusedCost(const Region& region) {
 }  // namespace
 
 Objection ObjectToCost(const Region& region) {
-  if (std::ranges::any_of(region, [](const Node* node) { return FamilyOf(*node) == Family::kProduct; }))
-    return std::nullopt;
+  if (HasProduct(region)) return std::nullopt;
   double unfused = 0;
   for (const Node* node : region) unfused += RuntimeCost(*node);
   if (unfused >= kSmallestGain * FusedCost(region)) return std::nullopt;

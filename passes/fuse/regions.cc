@@ -189,6 +189,10 @@ std::vector<Region> PlanRegions(Candidates& candidates) {
   return regions;
 }
 
+bool HasProduct(const Region& region) {
+  return std::ranges::any_of(region, [](const Node* node) { return FamilyOf(*node) == Family::kProduct; });
+}
+
 std::vector<Value*> OutputsOf(const Region& region) {
   const absl::flat_hash_set<const Node*> inside(region.begin(), region.end());
   std::vector<Value*> outputs;

@@ -123,18 +123,21 @@ class Exporter {
     onnx::ValueInfoProto& info = *graph.add_value_info();
     info.set_name(value.name());
     // Sizes of one name let ONNX Runtime run fused nodes in place. But where both inputs of a residual Add
-    // have them, it makes a SkipLayerNormalization, which runs slower than its parts. So no names are added
-    // to other nodes, and a fused output that will not be overwritten gets names of its own.
+    // have them, it makes a SkipLayerNormalization, which runs slower than its parts. So names are added only
+    // for fused nodes, and in a fused model only what may be overwritten shares them with other kinds of
+    // node.
     const auto& declared = Editor::Declared(value);
-    const bool fused = value.producer()->domain() == kFusedDomain;
-    const bool named =
-        fused || (declared && std::ranges::any_of(declared->type().tensor_type().shape().dim(),
-                                                  &onnx::TensorShapeProto::Dimension::has_dim_param));
-    const bool apart = fused && std::ranges::none_of(value.uses(), [](const Use& use) {
-                         return use.index == 0 && use.node->domain() == kFusedDomain;
-                       });
+    const bool named = value.producer()->domain() == kFusedDomain ||
+                       (declared && std::ranges::any_of(declared->type().tensor_type().shape().dim(),
+                                                        &onnx::TensorShapeProto::Dimension::has_dim_param));
+    const auto overwrites = [](const Use& use) {
+      return use.index == 0 && use.node->domain() == kFusedDomain;
+    };
+    const bool apart =
+        value.graph().model().opset(kFusedDomain) != 0 && std::ranges::none_of(value.uses(), overwrites);
+    const std::string suffix = apart ? "_" + value.producer()->op_type() : "";
     TypeToProto(
-        value.type(), [&](const Dim& dim) { return named ? SymbolName(dim) + (apart ? "_apart" : "") : ""; },
+        value.type(), [&](const Dim& dim) { return named ? SymbolName(dim) + suffix : ""; },
         *info.mutable_type());
   }
 
