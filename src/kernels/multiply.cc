@@ -118,18 +118,18 @@ void MultiplyPatch(const Patch& patch) {
 using PatchTable = std::array<void (*)(const Patch&), kPatchRows * kPatchVectors>;
 
 template <Weights kWeights, int... kIndex>
-constexpr PatchTable PatchesOf(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return {MultiplyPatch<kIndex / kPatchVectors + 1, kIndex % kPatchVectors + 1, kWeights>...};
+const PatchTable& PatchesOf(std::integer_sequence<int, kIndex...> /*indices*/) {
+  static constexpr PatchTable kPatches = {
+      MultiplyPatch<kIndex / kPatchVectors + 1, kIndex % kPatchVectors + 1, kWeights>...};
+  return kPatches;
 }
 
-template <Weights kWeights>
-constexpr PatchTable kPatches =
-    PatchesOf<kWeights>(std::make_integer_sequence<int, kPatchRows * kPatchVectors>{});
-
 const PatchTable& PatchesFor(Weights weights, bool ragged) {
-  if (weights == Weights::kBFloat16Panels) return kPatches<Weights::kBFloat16Panels>;
-  if (weights == Weights::kFloat16Panels) return kPatches<Weights::kFloat16Panels>;
-  return weights == Weights::kRows && ragged ? kPatches<Weights::kRows> : kPatches<Weights::kPanels>;
+  constexpr std::make_integer_sequence<int, kPatchRows * kPatchVectors> kAll;
+  if (weights == Weights::kBFloat16Panels) return PatchesOf<Weights::kBFloat16Panels>(kAll);
+  if (weights == Weights::kFloat16Panels) return PatchesOf<Weights::kFloat16Panels>(kAll);
+  return weights == Weights::kRows && ragged ? PatchesOf<Weights::kRows>(kAll)
+                                             : PatchesOf<Weights::kPanels>(kAll);
 }
 
 void MultiplyTile(Product product, Prefetcher& prefetcher, int64_t lines) {
