@@ -14,12 +14,11 @@
 namespace onnx_fuse::kernels {
 namespace {
 
-constexpr int64_t kAlignment = 64;
 // Every axis has at least two positions, and a tensor has fewer than 2⁴⁵ elements.
 constexpr int kMostAxes = 48;
 
 char* Aligned(void* memory) {
-  return static_cast<char*>(memory) + (-reinterpret_cast<uintptr_t>(memory) & (kAlignment - 1));
+  return static_cast<char*>(memory) + (-reinterpret_cast<uintptr_t>(memory) & (kCacheLine - 1));
 }
 
 // Kept by each thread from run to run, so that a repeated run allocates nothing.
@@ -44,8 +43,8 @@ class Task {
   Task(const Isa& isa, const Phase& phase, const Buffers& buffers, int64_t index)
       : isa_(isa), phase_(phase), buffers_(buffers), index_(index) {
     thread_local ThreadMemory memory;
-    if (std::ssize(memory.scratch) < phase.scratch_bytes + kAlignment)
-      memory.scratch.resize(phase.scratch_bytes + kAlignment);
+    if (std::ssize(memory.scratch) < phase.scratch_bytes + kCacheLine)
+      memory.scratch.resize(phase.scratch_bytes + kCacheLine);
     for (const Nest& nest : phase.nests) {
       if (memory.bases.size() < nest.cursors.size() + 2) memory.bases.resize(nest.cursors.size() + 2);
     }
@@ -266,10 +265,10 @@ void Run(const Plan& plan, std::span<const void* const> inputs, std::span<void* 
     if (moved.empty()) moved.assign(inputs.begin(), inputs.end());
     moved[i] = std::memcpy(host.Allocate(plan.input_bytes[i]), inputs[i], plan.input_bytes[i]);
   }
-  alignas(kAlignment) char small_workspace[8192];
+  alignas(kCacheLine) char small_workspace[8192];
   char* const workspace = plan.workspace_bytes <= std::ssize(small_workspace)
                               ? small_workspace
-                              : Aligned(host.Allocate(plan.workspace_bytes + kAlignment));
+                              : Aligned(host.Allocate(plan.workspace_bytes + kCacheLine));
   const Buffers buffers{moved.empty() ? inputs : moved, outputs, workspace};
   for (const Phase& phase : plan.phases) RunPhase(*plan.isa, phase, buffers, host);
 }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "src/kernels/integer.h"
+#include "src/kernels/step.h"
 
 namespace onnx_fuse::kernels {
 namespace {
@@ -16,7 +17,7 @@ constexpr int64_t kShortestRun = 256;
 constexpr int64_t kShortestCrossRun = 32;
 // Multiples of a strip's length and of its height.
 constexpr int64_t kStripElements = 128;
-constexpr int64_t kBandRows = 8;
+constexpr int64_t kBandRows = kStripVectors;
 
 // A multiple of both a product's patch height and a band's.
 constexpr int64_t kProductRows = 24;

@@ -13,17 +13,10 @@
 
 namespace onnx_fuse::testing {
 
-// Optimizes, and expects the original's results with and without the library. Also expects the same bytes
-// from a second try, and from a run on the result.
+// Also expects the original's results with the library.
 inline FuseResult Fused(std::string_view text, Trial trial = {}) {
   trial.ops_library = OpsLibrary().value();
-  FuseResult result = Optimize(text, trial);
-  const std::string bytes = Serialize(*result.model).value();
-  for (const std::string& input : {ModelBytes(text, trial.opset), bytes}) {
-    const FuseResult again = FuseBytes(input, trial.options).value();
-    EXPECT_TRUE(Serialize(*again.model).value() == bytes) << "another run gives " << Ops(again);
-  }
-  return result;
+  return OptimizeRepeatably(text, trial);
 }
 
 inline FuseResult AllFused(std::string_view text, Trial trial = {}) {

@@ -185,4 +185,14 @@ Value& FindValue(const Model& model, std::string_view name) {
   throw std::runtime_error(absl::StrCat("no value is named ", name));
 }
 
+FuseResult OptimizeRepeatably(std::string_view text, const Trial& trial) {
+  FuseResult result = Optimize(text, trial);
+  const std::string bytes = Serialize(*result.model).value();
+  for (const std::string& input : {ModelBytes(text, trial.opset), bytes}) {
+    const FuseResult again = FuseBytes(input, trial.options).value();
+    EXPECT_TRUE(Serialize(*again.model).value() == bytes) << "another run gives " << Ops(again);
+  }
+  return result;
+}
+
 }  // namespace onnx_fuse::testing

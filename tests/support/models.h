@@ -35,6 +35,8 @@ struct Trial {
 // to give the original's outputs in ONNX Runtime.
 FuseResult Optimize(std::string_view text, const Trial& trial = {},
                     const Pipeline& pipeline = DefaultPipeline());
+// Optimize, which also expects the same bytes from a second try, and from a run on the result.
+FuseResult OptimizeRepeatably(std::string_view text, const Trial& trial);
 void ExpectSameOutputs(std::string_view original_bytes, const Model& candidate, const Trial& trial = {});
 
 // The op types in order, with subgraphs in brackets: "Add If[Relu][Neg]".
