@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "passes/fuse/packing.h"
+#include "passes/simplify/match.h"
 #include "src/ir/proto.h"
 
 namespace onnx_fuse::fuse {
@@ -34,6 +35,8 @@ class BodyWriter {
       Import(model, node->domain());
       Copy(*node);
     }
+    // ONNX Runtime 1.18 and 1.20 make the same name for the unnamed nodes of different calls.
+    for (int i = 0; i < function_.node_size(); ++i) function_.mutable_node(i)->set_name(absl::StrCat("n", i));
     return std::move(function_);
   }
 
@@ -108,6 +111,11 @@ class BodyWriter {
     copy.set_op_type(node.op_type());
     if (!node.domain().empty()) copy.set_domain(node.domain());
     *copy.mutable_attribute() = ExportNode(node, unused).attribute();
+    // ONNX Runtime's own norms read this without a check, and within a function it gets no default.
+    if (IsAnyOf(node, {"LayerNormalization", "SimplifiedLayerNormalization"}) &&
+        node.Find<int64_t>("stash_type") == nullptr) {
+      AddAttribute(copy, "stash_type", onnx::AttributeProto::INT).set_i(onnx::TensorProto::FLOAT);
+    }
     for (const Value* input : node.inputs()) copy.add_input(NameOf(input));
     for (const Value* output : node.outputs()) copy.add_output(NameOf(output));
     *function_.add_node() = std::move(copy);

@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "src/ir/operands.h"
+
 namespace onnx_fuse::fuse {
 namespace {
 
@@ -59,6 +63,12 @@ int PerChannel(Builder& builder, int vector, int rank) {
   std::vector<int64_t> dims(rank - 1, 1);
   dims[0] = -1;
   return rank == 2 ? vector : builder.Emit(program::Op::kReshape, {vector}, dims);
+}
+
+bool AreDistinct(const std::vector<int64_t>& axes, int rank) {
+  const auto from_end = std::ranges::count_if(axes, [](int64_t axis) { return axis < 0; });
+  if (rank < 0 && from_end != 0 && from_end != std::ssize(axes)) return false;
+  return NormalizeAxes(axes, rank < 0 ? program::kMaxRank : rank).has_value();
 }
 
 Objection RequireFloats(const Node& node, size_t count) {

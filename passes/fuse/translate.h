@@ -38,6 +38,10 @@ Objection Defined(const Node& node, Builder& builder, int result);
 // Lines a vector up with axis 1 of a tensor of this rank.
 int PerChannel(Builder& builder, int vector, int rank);
 
+// Whether no axis can be named twice, which ONNX Runtime lets pass and a program does not. The rank may be
+// -1.
+bool AreDistinct(const std::vector<int64_t>& axes, int rank);
+
 // For the ops that compute in floats: objects unless the first `count` inputs that are present are floats.
 Objection RequireFloats(const Node& node, size_t count = SIZE_MAX);
 

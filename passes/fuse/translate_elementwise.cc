@@ -110,6 +110,11 @@ Objection Mod(Node& node, Builder& builder) {
 
 Objection Clip(Node& node, Builder& builder) {
   if (Objection objection = RequireFloats(node)) return objection;
+  // The default is float16's largest number where a runtime has a float16 kernel, and otherwise float32's.
+  if (node.input(0)->element_type() != ElementType::kFloat32 && node.graph().model().opset() >= 11 &&
+      (node.input(1) == nullptr || node.input(2) == nullptr)) {
+    return UnsupportedOp("Runtimes disagree on the bound that it leaves out.");
+  }
   const auto bound = [&](int index, const char* name, float widest) {
     Value* value = node.input(index);
     if (value == nullptr) return builder.Constant(node.Float(name, widest));

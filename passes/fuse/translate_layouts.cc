@@ -38,6 +38,8 @@ Objection Flatten(Node& node, Builder& builder) {
 Objection SqueezeOrUnsqueeze(Node& node, Builder& builder) {
   const std::optional<std::vector<int64_t>> axes = node.Ints("axes", 1);
   if (!axes || axes->empty()) return UnknownOperand("Its axes are not constant.");
+  if (node.Is("Squeeze") && !AreDistinct(*axes, node.input(0)->rank()))
+    return UnsupportedOp("It may name an axis twice.");
   return WithIntegers(node, builder, node.Is("Squeeze") ? Op::kSqueeze : Op::kUnsqueeze, *axes);
 }
 

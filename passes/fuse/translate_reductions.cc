@@ -29,6 +29,7 @@ Objection Reduce(Node& node, Builder& builder) {
     return UnsupportedOp("It reduces over no axis.");
   if (axes->empty()) axes = AxesFrom(global ? 2 : 0, node.input(0)->rank());
   if (!axes || axes->size() > program::kMaxRank) return UnknownRank();
+  if (!AreDistinct(*axes, node.input(0)->rank())) return UnsupportedOp("It may name an axis twice.");
 
   int x = builder.Read(node.input(0));
   if (op_type == "ReduceL1") x = builder.Emit(Op::kAbs, {x});

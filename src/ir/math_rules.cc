@@ -139,6 +139,12 @@ Types WithLastSize(const Node& node, const Dim& size) {
   return types;
 }
 
+// The result has the scale's type, which in ONNX Runtime's own norms need not be the input's.
+Types Normalization(const Node& node) {
+  if (node.input(1) == nullptr) return {};
+  return {{node.input(1)->element_type(), node.input(0)->shape()}};
+}
+
 // The outputs are the result, two statistics, and the sum before normalization.
 Types SkipNormalization(const Node& node) { return {Same(node)[0], {}, {}, Same(node)[0]}; }
 
@@ -192,12 +198,38 @@ void Add(RuleTable& rules, Rule rule, std::initializer_list<std::string_view> op
 
 void AddMathRules(RuleTable& rules) {
   Add(rules, Same,
-      {"Abs", "Ceil", "Clip", "Cos", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "HardSwish",
-       "Identity", "LeakyRelu", "Log", "LogSoftmax", "Mish", "Neg", "Not", "Reciprocal", "Relu", "Round",
-       "Sigmoid", "Sign", "Sin", "Softmax", "Softplus", "Sqrt", "Tanh", "MeanVarianceNormalization",
-       "GroupNormalization",
-       // ONNX Runtime has these two in the standard domain in every opset.
-       "LayerNormalization", "SimplifiedLayerNormalization"});
+      {"Abs",
+       "Ceil",
+       "Clip",
+       "Cos",
+       "Elu",
+       "Erf",
+       "Exp",
+       "Floor",
+       "Gelu",
+       "HardSigmoid",
+       "HardSwish",
+       "Identity",
+       "LeakyRelu",
+       "Log",
+       "LogSoftmax",
+       "Mish",
+       "Neg",
+       "Not",
+       "Reciprocal",
+       "Relu",
+       "Round",
+       "Sigmoid",
+       "Sign",
+       "Sin",
+       "Softmax",
+       "Softplus",
+       "Sqrt",
+       "Tanh",
+       "MeanVarianceNormalization",
+       "GroupNormalization"});
+  // ONNX Runtime has these two in the standard domain in every opset.
+  Add(rules, Normalization, {"LayerNormalization", "SimplifiedLayerNormalization"});
   Add(rules, Arithmetic,
       {"Add", "Sub", "Mul", "Div", "Pow", "Mod", "Min", "Max", "Sum", "Mean", "BitShift", "BitwiseAnd",
        "BitwiseOr", "BitwiseXor"});

@@ -13,18 +13,18 @@ namespace {
 using program::Error;
 
 // The layers of a model have the same program and shapes, so they share a kernel and plan only once.
-std::shared_ptr<kernels::Kernel> SharedKernel(const std::string& text) {
+std::shared_ptr<kernels::Kernel> SharedKernel(const program::Program& program) {
   static std::mutex mutex;
   static std::map<std::pair<const kernels::Isa*, std::string>, std::weak_ptr<kernels::Kernel>> kernels;
   const kernels::Isa& isa = kernels::DefaultIsa();
   const std::scoped_lock lock(mutex);
   std::erase_if(kernels, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<kernels::Kernel>& known = kernels[{&isa, text}];
+  std::weak_ptr<kernels::Kernel>& known = kernels[{&isa, Print(program)}];
   std::shared_ptr<kernels::Kernel> kernel = known.lock();
   if (kernel == nullptr) {
     // ONNX Runtime does not tell how many threads it has.
     const int cores = static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-    known = kernel = std::make_shared<kernels::Kernel>(program::Parse(text), isa, cores);
+    known = kernel = std::make_shared<kernels::Kernel>(program, isa, cores);
   }
   return kernel;
 }
@@ -38,14 +38,58 @@ std::string ProgramText(const OrtApi& api, const OrtKernelInfo* info) {
   return text;
 }
 
-void CheckType(const OrtApi& api, const OrtTensorTypeAndShapeInfo* info, program::Type type, const char* role,
-               size_t index) {
-  ONNXTensorElementDataType actual = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
-  if (info != nullptr) ThrowIfFailed(api, api.GetTensorElementType(info, &actual));
+ONNXTensorElementDataType ElementType(const OrtApi& api, const OrtTensorTypeAndShapeInfo* info) {
+  ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+  if (info != nullptr) ThrowIfFailed(api, api.GetTensorElementType(info, &type));
+  return type;
+}
+
+// `get` is KernelInfo_GetInputTypeInfo or KernelInfo_GetOutputTypeInfo.
+ONNXTensorElementDataType DeclaredType(const OrtApi& api, decltype(OrtApi::KernelInfo_GetInputTypeInfo) get,
+                                       const OrtKernelInfo* info, size_t index) {
+  OrtTypeInfo* type = nullptr;
+  ThrowIfFailed(api, get(info, index, &type));
+  const std::unique_ptr<OrtTypeInfo, void (*)(OrtTypeInfo*)> owned(type, api.ReleaseTypeInfo);
+  const OrtTensorTypeAndShapeInfo* tensor = nullptr;
+  ThrowIfFailed(api, api.CastTypeInfoToTensorInfo(type, &tensor));
+  return ElementType(api, tensor);
+}
+
+void CheckType(ONNXTensorElementDataType actual, program::Type type, const char* role, size_t index) {
   if (actual != Info(type).onnx_type) {
     throw Error(role + std::to_string(index) + " is not the " + std::string(Info(type).text) +
                 " tensor that the program names");
   }
+}
+
+// The node's program, with the types that it will run on. ONNX Runtime retypes a float16 node to float32 if
+// its neighbours have no float16 kernels.
+program::Program ProgramOf(const OrtApi& api, const OrtKernelInfo* info) {
+  program::Program program = program::Parse(ProgramText(api, info));
+  size_t inputs = 0;
+  size_t outputs = 0;
+  ThrowIfFailed(api, api.KernelInfo_GetInputCount(info, &inputs));
+  ThrowIfFailed(api, api.KernelInfo_GetOutputCount(info, &outputs));
+  if (inputs != program.InputTypes().size() || outputs != program.outputs.size()) {
+    throw Error("the node's inputs and outputs do not match its program");
+  }
+  const auto follow = [](ONNXTensorElementDataType actual, program::Type& type) {
+    if (type == program::Type::kF16 && actual == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT)
+      type = program::Type::kF32;
+  };
+  size_t input = 0;
+  for (program::Instruction& instruction : program.instructions) {
+    if (instruction.op != program::Op::kInput) continue;
+    follow(DeclaredType(api, api.KernelInfo_GetInputTypeInfo, info, input++), instruction.type);
+  }
+  // ONNX Runtime sizes an output by the type that the model declares, and the program writes the one it
+  // names.
+  for (size_t i = 0; i < outputs; ++i) {
+    const ONNXTensorElementDataType actual = DeclaredType(api, api.KernelInfo_GetOutputTypeInfo, info, i);
+    follow(actual, program.outputs[i].type);
+    CheckType(actual, program.outputs[i].type, "output ", i);
+  }
+  return program;
 }
 
 void* Data(const OrtApi& api, const OrtValue* value) {
@@ -91,15 +135,8 @@ void ThrowIfFailed(const OrtApi& api, OrtStatus* status) {
 }
 
 FusedNode::FusedNode(const OrtApi& api, const OrtKernelInfo* info)
-    : api_(api), kernel_(SharedKernel(ProgramText(api, info))) {
-  size_t inputs = 0;
-  size_t outputs = 0;
-  ThrowIfFailed(api, api.KernelInfo_GetInputCount(info, &inputs));
-  ThrowIfFailed(api, api.KernelInfo_GetOutputCount(info, &outputs));
-  if (inputs != kernel_->input_types().size() || outputs != kernel_->outputs().size()) {
-    throw Error("the node's inputs and outputs do not match its program");
-  }
-  CheckOutputTypes(info);
+    : api_(api), kernel_(SharedKernel(ProgramOf(api, info))) {
+  const size_t inputs = kernel_->input_types().size();
   constant_shapes_.resize(inputs);
   for (size_t i = 0; i < inputs; ++i) {
     int is_constant = 0;
@@ -112,25 +149,13 @@ FusedNode::FusedNode(const OrtApi& api, const OrtKernelInfo* info)
 
 FusedNode::~FusedNode() { api_.ReleaseAllocator(allocator_); }
 
-// ONNX Runtime sizes an output by the type that the model declares, and the program writes the type it names.
-void FusedNode::CheckOutputTypes(const OrtKernelInfo* info) const {
-  for (size_t i = 0; i < kernel_->outputs().size(); ++i) {
-    OrtTypeInfo* type = nullptr;
-    ThrowIfFailed(api_, api_.KernelInfo_GetOutputTypeInfo(info, i, &type));
-    const std::unique_ptr<OrtTypeInfo, void (*)(OrtTypeInfo*)> owned(type, api_.ReleaseTypeInfo);
-    const OrtTensorTypeAndShapeInfo* tensor = nullptr;
-    ThrowIfFailed(api_, api_.CastTypeInfoToTensorInfo(type, &tensor));
-    CheckType(api_, tensor, kernel_->outputs()[i].type, "output ", i);
-  }
-}
-
 void FusedNode::DescribeInput(size_t index, const OrtValue* value, std::vector<int64_t>& shapes) const {
   OrtTensorTypeAndShapeInfo* info = nullptr;
   if (value != nullptr) ThrowIfFailed(api_, api_.GetTensorTypeAndShape(value, &info));
   const std::unique_ptr<OrtTensorTypeAndShapeInfo, void (*)(OrtTensorTypeAndShapeInfo*)> owned(
       info, api_.ReleaseTensorTypeAndShapeInfo);
   const program::Type type = kernel_->input_types()[index];
-  CheckType(api_, info, type, "input ", index);
+  CheckType(ElementType(api_, info), type, "input ", index);
   const bool is_shape = type == program::Type::kShape;
   size_t count = 0;
   ThrowIfFailed(

@@ -26,7 +26,6 @@ class FusedNode {
 
  private:
   void DescribeInput(size_t index, const OrtValue* value, std::vector<int64_t>& shapes) const;
-  void CheckOutputTypes(const OrtKernelInfo* info) const;
 
   const OrtApi& api_;
   std::shared_ptr<kernels::Kernel> kernel_;

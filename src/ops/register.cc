@@ -70,6 +70,16 @@ OrtCustomOpDomain* MakeDomain(const OrtApi& api) {
   return domain;
 }
 
+// ONNX Runtime refuses a domain that is added twice, and has no way to ask which ones the options hold.
+void AddOnce(const OrtApi& api, OrtSessionOptions* options, OrtCustomOpDomain* domain) {
+  constexpr char kMark[] = "onnx_fuse.registered";
+  int registered = 0;
+  ThrowIfFailed(api, api.HasSessionConfigEntry(options, kMark, &registered));
+  if (registered != 0) return;
+  ThrowIfFailed(api, api.AddCustomOpDomain(options, domain));
+  ThrowIfFailed(api, api.AddSessionConfigEntry(options, kMark, "1"));
+}
+
 }  // namespace
 }  // namespace onnx_fuse::ops
 
@@ -80,6 +90,6 @@ extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApi
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "onnx-fuse needs ONNX Runtime 1.18 or newer");
   return onnx_fuse::ops::AsStatus(*api, [&] {
     static OrtCustomOpDomain* const domain = onnx_fuse::ops::MakeDomain(*api);
-    onnx_fuse::ops::ThrowIfFailed(*api, api->AddCustomOpDomain(options, domain));
+    onnx_fuse::ops::AddOnce(*api, options, domain);
   });
 }

@@ -1,4 +1,4 @@
-"""Usage: run.py LIBRARY MODEL... Runs fused models against the .npz beside each, with and without the library."""
+"""Usage: stored.py LIBRARY MODEL... Runs fused models against the .npz beside each."""
 
 import json
 import sys
@@ -26,6 +26,8 @@ def main(library, *models):
         check(onnxruntime.InferenceSession(model), arrays)
         with tempfile.TemporaryDirectory() as scratch:
             options = onnxruntime.SessionOptions()
+            # A framework and its user may both do it.
+            options.register_custom_ops_library(library)
             options.register_custom_ops_library(library)
             options.enable_profiling = True
             options.profile_file_prefix = f"{scratch}/profile"

@@ -1,4 +1,4 @@
-"""Usage: run.py FOLDER [ONNX_FUSE]. Needs pip's onnx and onnxruntime.
+"""Usage: backend.py FOLDER [ONNX_FUSE]. Needs pip's onnx and onnxruntime.
 
 Every ONNX backend test under FOLDER that ONNX Runtime passes must still pass after --fuse-all, with and without
 the ops library. Axes, shapes and weights are inputs in these tests, which keeps many ops from fusing. So each case is

@@ -1,0 +1,86 @@
+"""Runs a model and its fused form in the installed ONNX Runtime: optimizer on and off, with and without the library."""
+
+import multiprocessing
+import subprocess
+
+import onnxruntime
+
+onnxruntime.set_default_logger_severity(4)
+LEVELS = {
+    "optimizer off": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
+    "optimizer on": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL,
+}
+
+
+class Failure(Exception):
+    pass
+
+
+def ops_library(command):
+    return subprocess.check_output([command, "ops-library"], text=True).strip()
+
+
+def fuse(command, original, fused, *flags):
+    done = subprocess.run([command, original, fused, "--no-report", *flags], capture_output=True, text=True)
+    if done.returncode != 0:
+        raise Failure(f"exit code {done.returncode}: {done.stderr.strip()}")
+
+
+def run(model, feed, level, library=None):
+    """The outputs by name. The session lives in a process of its own, since a runtime may crash."""
+
+    def work():
+        try:
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = 1
+            options.graph_optimization_level = LEVELS[level]
+            if library:
+                options.register_custom_ops_library(library)
+            session = onnxruntime.InferenceSession(str(model), options)
+            names = [output.name for output in session.get_outputs()]
+            sender.send(dict(zip(names, session.run(None, feed), strict=True)))
+        except Exception as error:
+            sender.send(Failure(str(error)))
+
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    sender.close()
+    try:
+        result = receiver.recv()
+    except EOFError:
+        result = None
+    child.join()
+    if not isinstance(result, dict):
+        raise result or Failure(f"the process died with code {child.exitcode}")
+    return result
+
+
+def compare(original, fused, feed, library, judge_by):
+    """Returns at how many levels the original ran and was trusted. Raises Failure if the fused model did worse.
+
+    `judge_by(outputs)` takes the original's outputs, and gives a function that asserts on the fused model's. It gives
+    None if the original's are themselves wrong.
+    """
+    compared = 0
+    for level in LEVELS:
+        try:
+            judge = judge_by(run(original, feed, level))
+        except Failure:
+            continue
+        if judge is None:
+            continue
+        for used in (None, library) if library else (None,):
+            try:
+                judge(run(fused, feed, level, used))
+            except (Failure, AssertionError) as error:
+                raise Failure(f"{level}, {'with' if used else 'without'} the library: {error}") from None
+        compared += 1
+    return compared
+
+
+def conclude(what, counts):
+    """Prints the counts, and returns the exit code."""
+    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items()))
+    print(f"onnxruntime {onnxruntime.__version__}, {what}: {outcomes}")
+    return counts["failed"] > 0
