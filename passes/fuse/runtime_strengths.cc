@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "passes/fuse/packing.h"
 #include "passes/simplify/match.h"
 #include "src/ir/operands.h"
@@ -66,6 +67,24 @@ class BlockedLayout {
   std::vector<bool> blocked_;
 };
 
+// Follows what depends on constants alone. It is left unfolded to keep the file small.
+class FoldedAtLoad {
+ public:
+  Objection Visit(const Node& node) {
+    const auto is_fixed = [&](const Value* value) {
+      return value == nullptr || value->constant() != nullptr || folded_.contains(value->producer());
+    };
+    if (!IsDeterministic(node) || node.Is("DequantizeLinear") ||
+        !std::ranges::all_of(node.inputs(), is_fixed))
+      return std::nullopt;
+    folded_.insert(&node);
+    return RuntimeDoesBetter("ONNX Runtime computes it once, when it loads the model.");
+  }
+
+ private:
+  absl::flat_hash_set<const Node*> folded_;
+};
+
 bool IsReadOnlyBy(const Value* value, std::string_view op_type) {
   return !value->uses().empty() && value->uses().front().node->op_type() == op_type &&
          value->uses().back().node->op_type() == op_type;
@@ -112,9 +131,11 @@ bool BelongsWithQuantizedOp(const Candidate& candidate) {
 
 void LeaveToRuntime(Candidates& candidates) {
   BlockedLayout layout(candidates);
+  FoldedAtLoad folding;
   for (Candidate& candidate : candidates) {
     const Node& node = *candidate.node;
     Objection objection = layout.Visit(node);
+    if (Objection folded = folding.Visit(node)) objection = std::move(folded);
     if (candidate.objection) continue;
     if (BelongsWithQuantizedOp(candidate)) {
       objection = RuntimeDoesBetter("ONNX Runtime merges it into a quantized op.");

@@ -144,5 +144,12 @@ TEST(Refusals, OfAQuantizedUnit) {
               ::testing::HasSubstr("Sigmoid:runtime-does-better"));
 }
 
+TEST(Planner, LeavesUnfoldedConstantsToTheRuntime) {
+  EXPECT_EQ(
+      Outline(Fused(R"(g (float[600,600] x) => (float[600,600] y) <float[600,4] a = {}, float[4,600] b = {}> {
+      w = MatMul(a, b)  t = Tanh(w)  m = Mul(x, t)  y = Erf(m) })")),
+      "MatMul:runtime-does-better Tanh:runtime-does-better <elementwise>");
+}
+
 }  // namespace
 }  // namespace onnx_fuse::testing
