@@ -1,5 +1,5 @@
 foreach(name interpreter machine)
   add_executable(${name}_bench EXCLUDE_FROM_ALL ${name}.cc)
-  target_link_libraries(${name}_bench PRIVATE onnx_fuse_kernels hwy::hwy)
+  target_link_libraries(${name}_bench PRIVATE onnx_fuse_runtime hwy::hwy)
   target_compile_options(${name}_bench PRIVATE -O3 -march=native -ffp-contract=off)
 endforeach()

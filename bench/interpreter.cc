@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "hwy/aligned_allocator.h"
-#include "src/kernels/kernel.h"
-#include "src/kernels/run.h"
-#include "src/kernels/serial_host.h"
+#include "src/engine/runtime/kernel.h"
+#include "src/engine/runtime/run.h"
+#include "src/engine/runtime/serial_host.h"
 
-namespace onnx_fuse::kernels {
+namespace onnx_fuse::engine {
 namespace {
 
 constexpr char kChain[] = R"(onnx-fuse 1
@@ -49,7 +49,7 @@ void Compare(int64_t size) {
   hwy::AlignedVector<float> a(size, 1);
   hwy::AlignedVector<float> b(size, 2);
   hwy::AlignedVector<float> y(size);
-  Kernel kernel(program::Parse(kChain), DefaultIsa(), 1);
+  Kernel kernel(program::Parse(kChain), ThisMachine().WithThreads(1));
   const auto plan = kernel.PlanFor(Dims{1, size, 1, size});
   const void* const inputs[] = {a.data(), b.data()};
   void* const outputs[] = {y.data()};
@@ -65,9 +65,9 @@ void Compare(int64_t size) {
 }
 
 }  // namespace
-}  // namespace onnx_fuse::kernels
+}  // namespace onnx_fuse::engine
 
 int main() {
   std::puts("| per tensor | compiled, ns per element | interpreted | ratio |\n|---|--:|--:|--:|");
-  for (const int64_t kibibytes : {8, 128, 2048, 65536}) onnx_fuse::kernels::Compare(kibibytes * 256);
+  for (const int64_t kibibytes : {8, 128, 2048, 65536}) onnx_fuse::engine::Compare(kibibytes * 256);
 }

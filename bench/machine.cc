@@ -6,9 +6,9 @@
 #include <string>
 
 #include "hwy/highway.h"
-#include "src/kernels/kernel.h"
+#include "src/engine/runtime/kernel.h"
 
-namespace onnx_fuse::kernels {
+namespace onnx_fuse::engine {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -37,7 +37,8 @@ double PeakGigaflops() {
 // Each task goes to the core that is free first. The balance is the mean core's work over the busiest one's.
 void PrintSplit(const std::string& body, const Dims& shapes) {
   constexpr int kCores = 64;
-  Kernel kernel(program::Parse("onnx-fuse 1\n%0 = input f32\n%1 = input f32\n" + body), DefaultIsa(), kCores);
+  Kernel kernel(program::Parse("onnx-fuse 1\n%0 = input f32\n%1 = input f32\n" + body),
+                ThisMachine().WithThreads(kCores));
   const auto plan = kernel.PlanFor(shapes);
   const Phase& phase = plan->phases.back();
   std::vector<double> loads(kCores);
@@ -72,10 +73,10 @@ void PrintLayer(int64_t tokens) {
 }
 
 }  // namespace
-}  // namespace onnx_fuse::kernels
+}  // namespace onnx_fuse::engine
 
 int main() {
-  std::printf("Peak of one core: %.0f GFLOP/s\n\n", onnx_fuse::kernels::PeakGigaflops());
+  std::printf("Peak of one core: %.0f GFLOP/s\n\n", onnx_fuse::engine::PeakGigaflops());
   std::puts("| tokens | 768 → 3072 | 3072 → 768 | attention, 12 heads |\n|--:|--:|--:|--:|");
-  for (const int64_t tokens : {1, 128, 197, 512, 2048}) onnx_fuse::kernels::PrintLayer(tokens);
+  for (const int64_t tokens : {1, 128, 197, 512, 2048}) onnx_fuse::engine::PrintLayer(tokens);
 }

@@ -1,6 +1,6 @@
 # One folder per module, in dependency order.
 add_subdirectory(program)
-add_subdirectory(kernels)
+add_subdirectory(engine)
 add_subdirectory(ops)
 add_subdirectory(ir)
 add_subdirectory(io)

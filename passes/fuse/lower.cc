@@ -62,15 +62,10 @@ Program WithInputsFirst(const Program& program, std::vector<int> order) {
   for (int value = 0; value < std::ssize(program.instructions); ++value) {
     if (program.instructions[value].op != Op::kInput) order.push_back(value);
   }
-  Program result{{}, program.outputs};
-  std::vector<int> renumbered(order.size());
-  for (const int value : order) {
-    program::Instruction instruction = program.instructions[value];
-    for (int& operand : instruction.operands) operand = renumbered[operand];
-    renumbered[value] = result.Add(std::move(instruction));
-  }
-  for (program::Output& output : result.outputs) output.value = renumbered[output.value];
-  return result;
+  const auto keep = [](int, program::Instruction kept, Program& result) {
+    return result.Add(std::move(kept));
+  };
+  return Rewrite(program, keep, order);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 
 #include "passes/fuse/builder.h"
 #include "passes/fuse/reason.h"
+#include "src/program/panels.h"
 
 namespace onnx_fuse::fuse {
 

@@ -1,33 +1,16 @@
 #include "src/ops/fused_node.h"
 
 #include <algorithm>
-#include <map>
+#include <bit>
 #include <string>
-#include <thread>
 
-#include "src/kernels/run.h"
+#include "src/engine/runtime/run.h"
+#include "src/ops/shared_kernels.h"
 
 namespace onnx_fuse::ops {
 namespace {
 
 using program::Error;
-
-// The layers of a model have the same program and shapes, so they share a kernel and plan only once.
-std::shared_ptr<kernels::Kernel> SharedKernel(const program::Program& program) {
-  static std::mutex mutex;
-  static std::map<std::pair<const kernels::Isa*, std::string>, std::weak_ptr<kernels::Kernel>> kernels;
-  const kernels::Isa& isa = kernels::DefaultIsa();
-  const std::scoped_lock lock(mutex);
-  std::erase_if(kernels, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<kernels::Kernel>& known = kernels[{&isa, Print(program)}];
-  std::shared_ptr<kernels::Kernel> kernel = known.lock();
-  if (kernel == nullptr) {
-    // ONNX Runtime does not tell how many threads it has.
-    const int cores = static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-    known = kernel = std::make_shared<kernels::Kernel>(program, isa, cores);
-  }
-  return kernel;
-}
 
 std::string ProgramText(const OrtApi& api, const OrtKernelInfo* info) {
   size_t size = 0;
@@ -98,52 +81,23 @@ void* Data(const OrtApi& api, const OrtValue* value) {
   return data;
 }
 
-class OrtHost final : public kernels::Host {
- public:
-  OrtHost(const OrtApi& api, OrtKernelContext* context, OrtAllocator* allocator)
-      : api_(api), context_(context), allocator_(allocator) {}
-  OrtHost(const OrtHost&) = delete;
-  OrtHost& operator=(const OrtHost&) = delete;
-  ~OrtHost() override {
-    for (void* block : blocks_) allocator_->Free(allocator_, block);
-  }
-
-  void ParallelFor(size_t count, void (*task)(void*, size_t), void* context) override {
-    ThrowIfFailed(api_, api_.KernelContext_ParallelFor(context_, task, count, 0, context));
-  }
-
-  void* Allocate(size_t bytes) override {
-    void* block = nullptr;
-    ThrowIfFailed(api_, api_.AllocatorAlloc(allocator_, bytes, &block));
-    if (block == nullptr) throw std::bad_alloc();
-    return blocks_.emplace_back(block);
-  }
-
- private:
-  const OrtApi& api_;
-  OrtKernelContext* context_;
-  OrtAllocator* allocator_;
-  std::vector<void*> blocks_;
-};
-
 }  // namespace
-
-void ThrowIfFailed(const OrtApi& api, OrtStatus* status) {
-  if (status == nullptr) return;
-  const std::unique_ptr<OrtStatus, void (*)(OrtStatus*)> owned(status, api.ReleaseStatus);
-  throw Error(api.GetErrorMessage(status));
-}
 
 FusedNode::FusedNode(const OrtApi& api, const OrtKernelInfo* info)
     : api_(api), kernel_(SharedKernel(ProgramOf(api, info))) {
   const size_t inputs = kernel_->input_types().size();
-  constant_shapes_.resize(inputs);
+  constants_.resize(inputs);
+  std::vector<bool> are_constant;
   for (size_t i = 0; i < inputs; ++i) {
     int is_constant = 0;
     const OrtValue* value = nullptr;
     ThrowIfFailed(api, api.KernelInfoGetConstantInput_tensor(info, i, &is_constant, &value));
-    if (is_constant != 0) DescribeInput(i, value, constant_shapes_[i]);
+    are_constant.push_back(is_constant != 0);
+    if (is_constant == 0) continue;
+    DescribeInput(i, value, constants_[i].shape);
+    constants_[i].data = Data(api, value);
   }
+  prepared_ = std::make_unique<engine::PreparedInputs>(std::move(are_constant));
   ThrowIfFailed(api, api.KernelInfoGetAllocator(info, OrtMemTypeDefault, &allocator_));
 }
 
@@ -185,14 +139,22 @@ void FusedNode::Compute(OrtKernelContext* context) const {
   inputs.clear();
   outputs.clear();
 
-  for (size_t i = 0; i < constant_shapes_.size(); ++i) {
+  for (size_t i = 0; i < constants_.size(); ++i) {
+    if (const auto& [shape, data] = constants_[i]; !shape.empty()) {
+      shapes.insert(shapes.end(), shape.begin(), shape.end());
+      inputs.push_back(data);
+      continue;
+    }
     const OrtValue* value = nullptr;
     ThrowIfFailed(api_, api_.KernelContext_GetInput(context, i, &value));
-    if (constant_shapes_[i].empty()) DescribeInput(i, value, shapes);
-    shapes.insert(shapes.end(), constant_shapes_[i].begin(), constant_shapes_[i].end());
+    DescribeInput(i, value, shapes);
     inputs.push_back(Data(api_, value));
   }
-  const std::shared_ptr<const kernels::Plan> plan = kernel_->PlanFor(shapes);
+  // Rounded up, so that a count that creeps up makes few plans.
+  const int seen = threads_seen_;
+  const std::shared_ptr<const engine::Plan> plan =
+      seen == 0 ? kernel_->PlanFor(shapes)
+                : kernel_->PlanFor(shapes, static_cast<int>(std::bit_ceil<unsigned>(seen)));
   for (const program::Dims& dims : plan->output_shapes) {
     OrtValue* value = nullptr;
     ThrowIfFailed(api_,
@@ -200,8 +162,8 @@ void FusedNode::Compute(OrtKernelContext* context) const {
     if (value == nullptr) throw Error("the node leaves out an output of its program");
     outputs.push_back(Data(api_, value));
   }
-  OrtHost host(api_, context, allocator_);
-  Run(*plan, inputs, outputs, host);
+  SessionHost host(api_, context, allocator_, threads_seen_);
+  Run(*plan, inputs, outputs, host, prepared_.get());
   spare = std::move(lists);
 }
 

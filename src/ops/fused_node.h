@@ -1,15 +1,14 @@
 #ifndef ONNX_FUSE_SRC_OPS_FUSED_NODE_H_
 #define ONNX_FUSE_SRC_OPS_FUSED_NODE_H_
 
+#include <atomic>
 #include <memory>
 
-#include "onnxruntime_c_api.h"
-#include "src/kernels/kernel.h"
+#include "src/engine/runtime/kernel.h"
+#include "src/engine/runtime/prepared_inputs.h"
+#include "src/ops/session_host.h"
 
 namespace onnx_fuse::ops {
-
-// Throws program::Error with a failed status's message.
-void ThrowIfFailed(const OrtApi& api, OrtStatus* status);
 
 // One fused node of one session. It throws on every failure.
 class FusedNode {
@@ -25,11 +24,18 @@ class FusedNode {
   const OrtApi& api() const { return api_; }
 
  private:
+  struct Constant {
+    std::vector<int64_t> shape;  // As Kernel::PlanFor takes it. Empty if the input is not a constant.
+    const void* data = nullptr;
+  };
+
   void DescribeInput(size_t index, const OrtValue* value, std::vector<int64_t>& shapes) const;
 
   const OrtApi& api_;
-  std::shared_ptr<kernels::Kernel> kernel_;
-  std::vector<std::vector<int64_t>> constant_shapes_;  // Empty for an input that is not a constant.
+  std::shared_ptr<engine::Kernel> kernel_;
+  std::vector<Constant> constants_;  // One for each input.
+  std::unique_ptr<engine::PreparedInputs> prepared_;
+  mutable std::atomic<int> threads_seen_ = 0;
   OrtAllocator* allocator_ = nullptr;
 };
 

@@ -3,7 +3,7 @@
 
 // The elementwise ops, one row each. The parser, the planner, the kernels and the tests all read this table.
 //
-//   Id          also names the vector function in src/kernels/math-inl.h
+//   Id          also names the vector function in src/engine/vector/math-inl.h
 //   text        the name in stored programs, which never changes
 //   ONNX        the op that maps to it one to one, if any
 //   operands    ONNX's inputs, then its attributes

@@ -80,6 +80,10 @@ inline constexpr OpInfo kOps[] = {
 
 constexpr const OpInfo& Info(Op op) { return kOps[static_cast<int>(op)]; }
 constexpr OpClass ClassOf(Op op) { return Info(op).op_class; }
+// Whether the op sums products of its first two operands.
+constexpr bool IsProduct(Op op) { return ClassOf(op) == OpClass::kMatMul; }
+// Whether it reads its operands many times or out of order, and so has a kernel of its own.
+constexpr bool IsRoutine(Op op) { return ClassOf(op) >= OpClass::kGather; }
 constexpr std::span<const OpInfo> ElementwiseOps() { return {kOps, static_cast<size_t>(Op::kInput)}; }
 
 // How a tensor is stored. kShape is an int64 vector whose values, not just its size, decide other shapes.

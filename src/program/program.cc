@@ -83,6 +83,19 @@ void Validate(const Program& program) {
   }
 }
 
+Program Rewrite(const Program& program, const Emitter& emit, std::span<const int> order) {
+  Program result{{}, program.outputs};
+  std::vector<int> renumbered(program.instructions.size());
+  for (int i = 0; i < std::ssize(renumbered); ++i) {
+    const int value = order.empty() ? i : order[i];
+    Instruction instruction = program.instructions[value];
+    for (int& operand : instruction.operands) operand = renumbered[operand];
+    renumbered[value] = emit(value, std::move(instruction), result);
+  }
+  for (Output& output : result.outputs) output.value = renumbered[output.value];
+  return result;
+}
+
 Program WithoutDeadCode(const Program& program) {
   const int size = static_cast<int>(program.instructions.size());
   std::vector<bool> live(size);
@@ -91,17 +104,9 @@ Program WithoutDeadCode(const Program& program) {
     if (!live[value]) continue;
     for (const int operand : program.instructions[value].operands) live[operand] = true;
   }
-  Program result;
-  std::vector<int> renumbered(size);
-  for (int value = 0; value < size; ++value) {
-    Instruction instruction = program.instructions[value];
-    if (!live[value] && instruction.op != Op::kInput) continue;
-    for (int& operand : instruction.operands) operand = renumbered[operand];
-    renumbered[value] = result.Add(std::move(instruction));
-  }
-  for (const Output& output : program.outputs)
-    result.outputs.push_back({renumbered[output.value], output.type});
-  return result;
+  return Rewrite(program, [&](int value, Instruction instruction, Program& result) {
+    return live[value] || instruction.op == Op::kInput ? result.Add(std::move(instruction)) : -1;
+  });
 }
 
 bool UsesBFloat16Products(const Program& program) {

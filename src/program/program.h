@@ -5,6 +5,8 @@
 // docs/format.md defines the stored text.
 
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -25,8 +27,6 @@ inline std::string OpName(int index) { return "Fused" + std::to_string(index); }
 
 inline constexpr int kMaxInstructions = 1024;
 inline constexpr int kMaxRank = 12;
-// Columns in one panel of a packed MatMul weight.
-inline constexpr int64_t kPanelWidth = 16;
 
 // A bad program, or shapes that do not fit it. This module and the kernels throw it because the ops library
 // cannot link Abseil; callers turn it into their own status.
@@ -70,6 +70,11 @@ std::string Print(const Program& program);
 
 // Throws Error unless the program is well formed.
 void Validate(const Program& program);
+
+// Copies a program, an instruction at a time and by default in order. `emit` gets each with its old number
+// and its operands renumbered, adds whatever stands for it to the result, and returns the new number.
+using Emitter = std::function<int(int value, Instruction instruction, Program& result)>;
+Program Rewrite(const Program& program, const Emitter& emit, std::span<const int> order = {});
 
 // Drops the instructions that no output needs. Inputs stay.
 Program WithoutDeadCode(const Program& program);

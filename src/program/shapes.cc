@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string>
 
+#include "src/program/panels.h"
+
 namespace onnx_fuse::program {
 namespace {
 
@@ -117,11 +119,10 @@ Dims MatMul(const Dims& a, const Dims& b) {
 }
 
 Dims MatMulPacked(const Dims& a, const Dims& weight, Type weight_type, int64_t columns) {
-  const bool pairs = weight_type == Type::kBF16;
-  if (a.size() < 2 || (pairs && a.back() % 2 != 0)) Mismatch("multiply", a, "by the packed", weight);
-  Dims expected = {(ElementCount({columns}) + kPanelWidth - 1) / kPanelWidth, a.back(), kPanelWidth};
-  if (pairs) expected = {expected[0], a.back() / 2, kPanelWidth, 2};
-  if (weight != expected) Mismatch("multiply", a, "by the packed", weight);
+  if (a.size() < 2 || (weight_type == Type::kBF16 && a.back() % 2 != 0) ||
+      weight != Panels{weight_type, a.back(), ElementCount({columns})}.Shape()) {
+    Mismatch("multiply", a, "by the packed", weight);
+  }
   Dims result = a;
   result.back() = columns;
   return result;

@@ -21,6 +21,6 @@ target_include_directories(hwy::hwy INTERFACE ${PROJECT_BINARY_DIR}/include)
 
 cmake_path(SET PROJECT_SOURCE_DIR NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 include(${PROJECT_SOURCE_DIR}/cmake/targets.cmake)
-foreach(folder src/program src/kernels tests/program tests/kernels tests/stress)
+foreach(folder src/program src/engine tests/program tests/engine tests/stress)
   add_subdirectory(${PROJECT_SOURCE_DIR}/${folder} ${folder})
 endforeach()

@@ -11,10 +11,11 @@
 #include <iostream>
 #include <utility>
 
-#include "src/kernels/kernel.h"
-#include "src/kernels/run.h"
+#include "src/engine/runtime/kernel.h"
+#include "src/engine/runtime/run.h"
+#include "src/program/panels.h"
 
-namespace onnx_fuse::kernels {
+namespace onnx_fuse::engine {
 namespace {
 
 using program::Instruction;
@@ -101,9 +102,8 @@ void Extend(Case& test, int x, Dims dims, Choices& choices) {
   } else if (info.op == Op::kMatMulPacked && rank >= 2) {
     integers = {choices.Size()};
     const Type type = program::kTypes[choices.Below(3)].type;
-    Dims panels = {(integers[0] - 1) / program::kPanelWidth + 1, dims.back(), program::kPanelWidth};
-    if (type == Type::kBF16) panels = {panels[0], panels[1] / 2, panels[2], 2};
-    instruction.operands.push_back(test.AddInput(type, panels));
+    instruction.operands.push_back(test.AddInput(
+        type, program::Panels{type, dims.back(), std::min(integers[0], INT64_MAX / 2)}.Shape()));
   }
   const int operands = info.operands == program::kMany ? 1 + choices.Below(3) : info.operands;
   while (std::ssize(instruction.operands) < operands) instruction.operands.push_back(other());
@@ -146,6 +146,7 @@ class FillingHost final : public Host {
     for (size_t i = 0; i < count; ++i) task(context, second_ ? count - 1 - i : i);
   }
   void* Allocate(size_t bytes) override { return blocks_.emplace_back(bytes, second_ ? 0x7F : 0xC1).data(); }
+  void Free(void* /*block*/) override {}
 
  private:
   bool second_;
@@ -182,18 +183,18 @@ std::vector<std::string> Results(const Kernel& kernel, const Plan& plan, bool se
   return results;
 }
 
-void Try(const Case& test, int cores, const Isa& isa) {
+void Try(const Case& test, int cores, const Machine& machine) {
   const std::string text = Print(test.program);
   if (Print(program::Parse(text)) != text || Formula(test.program).empty() || Kind(test.program).empty())
     std::abort();
-  Kernel kernel(test.program, isa, cores);
+  Kernel kernel(test.program, machine.WithThreads(cores));
   Dims shapes;
   for (const Dims& dims : test.inputs) {
     shapes.push_back(std::ssize(dims));
     shapes.insert(shapes.end(), dims.begin(), dims.end());
   }
   if (std::getenv("ONNX_FUSE_VERBOSE") != nullptr) {
-    std::cerr << text << isa.name << ", " << cores << " cores, shapes";
+    std::cerr << text << machine.name << ", " << cores << " cores, shapes";
     for (const int64_t number : shapes) std::cerr << ' ' << number;
     std::cerr << '\n';
   }
@@ -211,18 +212,18 @@ void Fuzz(std::string_view bytes) {
   const size_t text_size = is_text ? std::min(bytes.find('\0'), bytes.size()) : 0;
   Choices choices(bytes.substr(text_size));
   const int cores = 1 << choices.Below(7);
-  const Isa& isa = SupportedIsas()[choices.Below(SupportedIsas().size())];
+  const Machine& machine = SupportedMachines()[choices.Below(SupportedMachines().size())];
   Case test = is_text ? Case{program::Parse(bytes.substr(0, text_size))} : Choose(choices);
   while (test.inputs.size() < test.program.InputTypes().size()) test.inputs.push_back(choices.Shape());
-  Try(test, cores, isa);
+  Try(test, cores, machine);
 }
 
 }  // namespace
-}  // namespace onnx_fuse::kernels
+}  // namespace onnx_fuse::engine
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
-    onnx_fuse::kernels::Fuzz({reinterpret_cast<const char*>(data), size});
+    onnx_fuse::engine::Fuzz({reinterpret_cast<const char*>(data), size});
   } catch (const onnx_fuse::program::Error&) {
     return 0;
   }

@@ -5,14 +5,14 @@
 #include <cstring>
 #include <thread>
 
-#include "tests/kernels/harness.h"
+#include "tests/engine/harness.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 
-namespace onnx_fuse::kernels {
+namespace onnx_fuse::engine {
 namespace {
 
-class ThreadedHost final : public Host {
+class ThreadedHost final : public SerialHost {
  public:
   void ParallelFor(size_t count, void (*task)(void*, size_t), void* context) override {
     std::atomic<size_t> next = 0;
@@ -25,10 +25,6 @@ class ThreadedHost final : public Host {
     };
     const std::jthread threads[] = {std::jthread(work), std::jthread(work), std::jthread(work)};
   }
-  void* Allocate(size_t bytes) override { return blocks_.emplace_back(bytes).data(); }
-
- private:
-  std::vector<std::vector<char>> blocks_;
 };
 
 TEST(StressTest, ThreadsShareAPlanAndGetTheSerialResult) {
@@ -42,12 +38,12 @@ TEST(StressTest, ThreadsShareAPlanAndGetTheSerialResult) {
   const Floats a = Random({400, 190});
   const Floats b = Random({190, 400}, 2);
   for (const std::vector<std::string>& body : bodies) {
-    const auto plan = PlanOf(DefaultIsa(), body, {a.dims, b.dims}, 8);
+    const auto plan = PlanOf(ThisMachine(), body, {a.dims, b.dims}, 8);
     EXPECT_GT(std::ranges::max(plan->phases, {}, &Phase::tasks).tasks, 1) << body[0];
     const auto result = [&](Host&& host) {
       std::vector<float> values(plan->output_bytes[0] / sizeof(float));
-      kernels::Run(*plan, std::array<const void*, 2>{a.values.data(), b.values.data()},
-                   std::array<void*, 1>{values.data()}, host);
+      engine::Run(*plan, std::array<const void*, 2>{a.values.data(), b.values.data()},
+                  std::array<void*, 1>{values.data()}, host);
       return values;
     };
     const std::vector<float> expected = result(SerialHost());
@@ -72,9 +68,9 @@ TEST(StressTest, AHugeTensorGivesWhatItsRowsGiveAlone) {
     while (std::ssize(all_rows.values) < kRows * columns)
       all_rows.values.insert(all_rows.values.end(), few_rows.values.begin(), few_rows.values.end());
     for (const std::vector<std::string>& body : bodies) {
-      EXPECT_TRUE(PlanOf(DefaultIsa(), body, {all_rows.dims, weights.dims})->phases.back().streams);
-      const std::vector<float> expected = Evaluate(DefaultIsa(), body, {few_rows, weights}).values;
-      const std::vector<float> actual = Evaluate(DefaultIsa(), body, {all_rows, weights}).values;
+      EXPECT_TRUE(PlanOf(ThisMachine(), body, {all_rows.dims, weights.dims})->phases.back().streams);
+      const std::vector<float> expected = Evaluate(ThisMachine(), body, {few_rows, weights}).values;
+      const std::vector<float> actual = Evaluate(ThisMachine(), body, {all_rows, weights}).values;
       for (size_t at = 0; at < actual.size(); at += expected.size())
         ASSERT_EQ(std::memcmp(&actual[at], expected.data(), expected.size() * sizeof(float)), 0)
             << body[0] << at;
@@ -83,8 +79,8 @@ TEST(StressTest, AHugeTensorGivesWhatItsRowsGiveAlone) {
 }
 
 TEST(StressTest, ThreadsPlanMoreShapesThanAKernelKeeps) {
-  Kernel kernel(program::Parse("onnx-fuse 1\n%0 = input f32\n%1 = sum %0 0\noutput %1 f32\n"), DefaultIsa(),
-                2);
+  Kernel kernel(program::Parse("onnx-fuse 1\n%0 = input f32\n%1 = sum %0 0\noutput %1 f32\n"),
+                ThisMachine().WithThreads(2));
   std::vector<std::jthread> callers;
   for (const int64_t step : {1, 7, 11, 13}) {
     callers.emplace_back([&kernel, step] {
@@ -108,4 +104,4 @@ TEST(StressTest, RandomProgramsDependOnTheirInputsAlone) {
 }
 
 }  // namespace
-}  // namespace onnx_fuse::kernels
+}  // namespace onnx_fuse::engine

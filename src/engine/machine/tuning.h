@@ -1,0 +1,52 @@
+#ifndef ONNX_FUSE_SRC_ENGINE_MACHINE_TUNING_H_
+#define ONNX_FUSE_SRC_ENGINE_MACHINE_TUNING_H_
+
+// The sizes that scheduling goes by, derived from the machine's caches, vectors and threads.
+
+#include <bit>
+#include <cstdint>
+
+#include "src/engine/machine/machine.h"
+
+namespace onnx_fuse::engine {
+
+struct Tuning {
+  explicit Tuning(const Machine& machine)
+      : tile(static_cast<int64_t>(std::bit_floor<uint64_t>(machine.l1_bytes) / sizeof(float))),
+        small_work(2 * tile),
+        product_tile(machine.l2_bytes / 32),
+        largest_position(machine.l2_bytes),
+        most_weights_per_tile(machine.l2_bytes),
+        streaming_traffic(machine.l3_bytes * 5 / 4),
+        fetching_traffic(machine.l3_bytes * 3 / 4),
+        fetched_bytes(machine.l2_bytes / 4),
+        wanted_tiles(int64_t{6} * machine.threads),
+        most_tasks(int64_t{32} * machine.threads) {}
+
+  // In elements.
+  int64_t tile;                   // Of a group's largest loop: it outweighs the set-up, and stays in L1.
+  int64_t small_work;             // Too little to be worth scheduling well.
+  int64_t product_tile;           // Passes between products and loops through L2, beside their operands.
+  int64_t largest_position;       // With more at one position, the data leaves L2 anyway.
+  int64_t most_weights_per_tile;  // What a product may read again for each tile.
+
+  // In bytes.
+  int64_t streaming_traffic;  // With more, a large output leaves L3 before anything reads it.
+  int64_t fetching_traffic;   // With less, the caches hold the data, and fetching costs a tenth of the time.
+  int64_t fetched_bytes;      // The smallest buffer worth fetching, and the most to fetch during a product.
+
+  int64_t wanted_tiles;  // Of a product: enough that no thread waits long for the last.
+  int64_t most_tasks;
+
+  // Waking ONNX Runtime's threads takes a few microseconds, and claiming a task a fraction of one.
+  static constexpr int64_t kFewestParallelCycles = 12000;
+  static constexpr int64_t kTaskCycles = 5000;
+  // Shorter runs of consecutive elements defeat the hardware's prefetching.
+  static constexpr int64_t kPrefetchedRun = 16 * kCacheLine / sizeof(float);
+  // A transpose needs runs on two axes, and their product must still fit L1.
+  static constexpr int64_t kTransposedRun = 2 * kCacheLine / sizeof(float);
+};
+
+}  // namespace onnx_fuse::engine
+
+#endif  // ONNX_FUSE_SRC_ENGINE_MACHINE_TUNING_H_

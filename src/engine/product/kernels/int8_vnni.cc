@@ -1,0 +1,53 @@
+// Four unsigned bytes times four signed ones in one instruction, with AVX-512 VNNI or AVX-VNNI.
+
+#include "src/engine/vector/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "src/engine/product/kernels/int8_vnni.cc"
+#include "hwy/foreach_target.h"
+// This must follow foreach_target.h.
+#include "src/engine/product/patch-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnx_fuse::engine::HWY_NAMESPACE {
+namespace {
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+// In assembly, since Highway has no target for AVX-VNNI.
+HWY_INLINE VI Dot(V unsigned_bytes, V signed_bytes, VI sum) {
+#if HWY_TARGET == HWY_AVX3
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
+#else
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(unsigned_bytes.raw), "x"(signed_bytes.raw));
+#endif
+  return sum;
+}
+
+template <bool kSignedWeights>
+struct Vnni : WordSteps {
+  using Sum = VI;
+  static constexpr Activations kActivations = kSignedWeights ? Activations::kUint8 : Activations::kInt8;
+  HWY_INLINE static VI Add(V factor, V weights, VI sum) {
+    return kSignedWeights ? Dot(factor, weights, sum) : Dot(weights, factor, sum);
+  }
+};
+
+constexpr Patches kInt8Vnni = kPatchesOf<Vnni<true>>;
+constexpr Patches kUint8Vnni = kPatchesOf<Vnni<false>>;
+#else
+constexpr Patches kInt8Vnni = {};
+constexpr Patches kUint8Vnni = {};
+#endif
+
+}  // namespace
+}  // namespace onnx_fuse::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace onnx_fuse::engine {
+
+const Patches* Int8VnniPatches(const Machine& machine) { return ONNX_FUSE_FOR_MACHINE(machine, kInt8Vnni); }
+const Patches* Uint8VnniPatches(const Machine& machine) { return ONNX_FUSE_FOR_MACHINE(machine, kUint8Vnni); }
+
+}  // namespace onnx_fuse::engine
+#endif

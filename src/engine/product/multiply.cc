@@ -1,0 +1,150 @@
+#include "src/engine/product/multiply.h"
+
+#include <algorithm>
+
+namespace onnx_fuse::engine {
+namespace {
+
+// A patch's columns of b, this deep, stay in the L2 cache while every row passes over them.
+constexpr int64_t kDeepestPass = 1024;
+// Rounding error grows with the length of a running sum. ONNX Runtime's are this long too.
+constexpr int64_t kLongestFloatSum = 256;
+
+// Cuts a count into as few parts of at most `most` as can be, and evenly, because a patch of one or two rows
+// cannot keep the multipliers busy.
+class EvenParts {
+ public:
+  EvenParts(int64_t total, int64_t most)
+      : count_(DivideUp(total, most)), least_(total / count_), larger_(total % count_) {}
+
+  int64_t count() const { return count_; }
+  int64_t Start(int64_t part) const { return part * least_ + std::min(part, larger_); }
+  int64_t Size(int64_t part) const { return least_ + (part < larger_ ? 1 : 0); }
+
+ private:
+  int64_t count_;
+  int64_t least_;
+  int64_t larger_;
+};
+
+}  // namespace
+
+Depth::Depth(Scratch& scratch, int64_t runs, int64_t steps)
+    : runs_(scratch.Take<DepthRun>(runs + steps / kLongestFloatSum + 1)),
+      sum_ends_(scratch.Take<int64_t>(steps / kLongestFloatSum + 2)) {}
+
+void Depth::Reset(const MicroKernel& kernel) {
+  sums_ = steps_ = sum_ends_[0] = 0;
+  step_bytes_ = StepBytes(kernel.activations);
+  longest_sum_ = kernel.activations == Activations::kFloat32 ? kLongestFloatSum : kDeepestPass;
+}
+
+void Depth::Add(DepthRun run) {
+  while (run.steps > 0) {
+    const int64_t filled = steps_ % longest_sum_;
+    if (filled == 0) {
+      sum_ends_[sums_ + 1] = sum_ends_[sums_];
+      ++sums_;
+    }
+    const int64_t steps = std::min(run.steps, longest_sum_ - filled);
+    DepthRun* const next = runs_ + sum_ends_[sums_];
+    if (filled > 0 && next[-1].first_step + next[-1].steps == run.first_step &&
+        next[-1].a_offset + next[-1].steps * step_bytes_ == run.a_offset) {
+      next[-1].steps += steps;
+    } else {
+      *next = {run.a_offset, run.first_step, steps};
+      ++sum_ends_[sums_];
+    }
+    run = {run.a_offset + steps * step_bytes_, run.first_step + steps, run.steps - steps};
+    steps_ += steps;
+  }
+}
+
+Multiplier::Multiplier(Type weights, const Machine& machine)
+    : kernel_(&MicroKernelFor(weights, machine)),
+      patches_(kernel_->patches(machine)),
+      l1_bytes_(machine.l1_bytes) {}
+
+int64_t Multiplier::Cost(int64_t depth) const {
+  const int64_t steps = program::Panels{kernel_->weights, depth, 1}.Steps();
+  return 4 + static_cast<int64_t>(static_cast<double>(steps) * kernel_->cycles);
+}
+
+void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_t lines) const {
+  const Depth& depth = product.depth;
+  const Weights& b = product.b;
+  const int64_t lanes = patches_->lanes;
+  const int64_t vectors = DivideUp(product.columns, lanes);
+  const EvenParts rows(product.rows, patches_->rows);
+  // Narrow vectors must not straddle two panels.
+  const int64_t panel_vectors = lanes < kPanelWidth ? patches_->vectors : 1;
+  const EvenParts blocks(DivideUp(vectors, panel_vectors), patches_->vectors / panel_vectors);
+  const EvenParts passes(depth.sums_, kDeepestPass / depth.longest_sum_);
+  const int64_t column_bytes = program::Panels{kernel_->weights, 1, 1}.StepBytes() / kPanelWidth;
+  const int lines_per_patch = lines == 0 ? 0 : DivideUp(lines, rows.count() * blocks.count() * depth.sums_);
+
+  Patch patch{.a_offset = product.a_offset,
+              .b_step_stride = b.step_stride,
+              .b_vector_stride = b.panel_stride,
+              .to = &product.to,
+              .upcoming = b.start};
+  const auto b_at = [&](int64_t column) {
+    return b.start + (column >> 4) * b.panel_stride + (column & 15) * column_bytes;
+  };
+  static_assert(kPanelWidth == 16);
+  const auto first_step = [&](int64_t pass) {
+    return depth.runs_[depth.sum_ends_[passes.Start(pass)]].first_step;
+  };
+  int64_t width = 0;  // Of the patch, in vectors.
+  const auto choose_columns = [&](int64_t block) {
+    const int64_t column = blocks.Start(block) * panel_vectors * lanes;
+    width = std::min(blocks.Size(block) * panel_vectors, vectors - blocks.Start(block) * panel_vectors);
+    patch.b = b_at(column);
+    patch.column = product.first_column + column;
+    patch.last_lanes = std::min(lanes, product.columns - column - (width - 1) * lanes);
+    return column;
+  };
+  const auto run = [&](int64_t row_part, int64_t first_sum, int64_t end_sum) {
+    patch.row = rows.Start(row_part);
+    patch.a = product.a + patch.row;
+    const auto function = patches_->functions[(rows.Size(row_part) - 1) * patches_->vectors + width - 1];
+    for (int64_t sum = first_sum; sum < end_sum; ++sum) {
+      patch.runs = depth.runs_ + depth.sum_ends_[sum];
+      patch.runs_end = depth.runs_ + depth.sum_ends_[sum + 1];
+      patch.accumulates = sum > 0;
+      patch.finishes = sum + 1 == depth.sums_;
+      if (lines_per_patch > 0) prefetcher.Fetch(lines_per_patch);
+      function(patch);
+      patch.upcoming += depth.longest_sum_ * patch.upcoming_stride;
+    }
+  };
+
+  // Weights that stay in L1 let the rows be read and written in order.
+  if (depth.steps_ * product.columns * column_bytes <= l1_bytes_ / 2 && rows.count() > 8) {
+    for (int64_t row_part = 0; row_part < rows.count(); ++row_part) {
+      for (int64_t block = 0; block < blocks.count(); ++block) {
+        choose_columns(block);
+        run(row_part, 0, depth.sums_);
+      }
+    }
+    return;
+  }
+  for (int64_t block = 0; block < blocks.count(); ++block) {
+    const int64_t column = choose_columns(block);
+    for (int64_t pass = 0; pass < passes.count(); ++pass) {
+      // The last patches each fetch one panel of the next pass. Past the tile's end lies the next tile.
+      const bool is_last = pass + 1 == passes.count();
+      const char* next =
+          b_at(column + (is_last ? width * lanes : 0)) + first_step(is_last ? 0 : pass + 1) * b.step_stride;
+      for (int64_t row_part = 0; row_part < rows.count(); ++row_part) {
+        const int64_t panel = rows.count() - 1 - row_part;
+        const bool fetches = b.is_cold && rows.count() > 1 && panel * kPanelWidth < patches_->vectors * lanes;
+        patch.upcoming = fetches ? next + panel * b.panel_stride : b.start;
+        patch.upcoming_stride = fetches ? b.step_stride : 0;
+        run(row_part, passes.Start(pass), passes.Start(pass + 1));
+      }
+    }
+  }
+}
+
+}  // namespace onnx_fuse::engine

@@ -1,0 +1,84 @@
+#ifndef ONNX_FUSE_SRC_ENGINE_PRODUCT_MULTIPLY_H_
+#define ONNX_FUSE_SRC_ENGINE_PRODUCT_MULTIPLY_H_
+
+// The product of one tile, as calls of a micro-kernel.
+
+#include <cstdint>
+
+#include "src/engine/product/micro_kernel.h"
+#include "src/program/panels.h"
+
+namespace onnx_fuse::engine {
+
+using program::kPanelWidth;
+
+// The steps of a product, cut into sums that are short enough.
+class Depth {
+ public:
+  // With room for this many runs, of this many steps in all.
+  Depth(Scratch& scratch, int64_t runs, int64_t steps);
+
+  void Reset(const MicroKernel& kernel);
+  // A run that continues the last in both operands becomes one with it.
+  void Add(DepthRun run);
+
+  int64_t steps() const { return steps_; }
+
+ private:
+  friend class Multiplier;
+
+  DepthRun* runs_;
+  int64_t* sum_ends_;  // In runs.
+  int64_t sums_ = 0;
+  int64_t steps_ = 0;
+  int64_t step_bytes_ = 0;
+  int64_t longest_sum_ = 0;
+};
+
+// A right operand, from the tile's first column on. Its last vector may be read whole. Strides count bytes.
+struct Weights {
+  const char* start;
+  int64_t step_stride;
+  int64_t panel_stride;  // From one column to the sixteenth after it.
+  bool is_cold;          // Worth fetching ahead.
+
+  static Weights Of(const char* packed, const program::Panels& panels, int64_t first_column) {
+    return {packed + first_column / kPanelWidth * panels.PanelBytes(), panels.StepBytes(),
+            panels.PanelBytes(), true};
+  }
+};
+
+struct Product {
+  int64_t rows;
+  int64_t columns;
+  const char* const* a;  // The start of each row, in the micro-kernel's form.
+  Weights b;
+  const Depth& depth;
+  const Destination& to;
+  int64_t a_offset = 0;      // Added to each row's start.
+  int64_t first_column = 0;  // In the destination.
+};
+
+// The micro-kernel for one type of weights on one machine.
+class Multiplier {
+ public:
+  Multiplier(Type weights, const Machine& machine);
+
+  const MicroKernel& kernel() const { return *kernel_; }
+  int64_t PatchRows() const { return patches_->rows; }
+  int64_t PatchColumns() const { return std::max<int64_t>(patches_->vectors * patches_->lanes, kPanelWidth); }
+  // Rough cycles for sixteen elements of a result of this depth.
+  int64_t Cost(int64_t depth) const;
+
+  // Fetches `lines` cache lines through the prefetcher on the way.
+  void Multiply(const Product& product, Prefetcher& prefetcher, int64_t lines) const;
+
+ private:
+  const MicroKernel* kernel_;
+  const Patches* patches_;
+  int64_t l1_bytes_;
+};
+
+}  // namespace onnx_fuse::engine
+
+#endif  // ONNX_FUSE_SRC_ENGINE_PRODUCT_MULTIPLY_H_

@@ -1,0 +1,149 @@
+// The loops of every micro-kernel. A file of kernels/ supplies the arithmetic:
+//
+//   Sum                     V or VI
+//   kActivations            the form of the rows
+//   kWeightBytes            of one column in one step
+//   kParts                  how many multiplications a step takes
+//   Weights(address, part)  a vector of columns, as V whatever its bits mean
+//   Factor(address, part)   a row's element in every lane
+//   Add(factor, weights, sum)
+
+#if defined(ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_
+#undef ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_
+#else
+#define ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_
+#endif
+
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include "src/engine/product/destination-inl.h"
+#include "src/engine/product/micro_kernel.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnx_fuse::engine::HWY_NAMESPACE {
+
+// The sums take 24 of 32 registers, or 12 of 16.
+inline constexpr int kPatchRows = 6;
+inline constexpr int kPatchVectors = HWY_ARCH_X86 && kLanes < 16 ? 2 : 4;
+
+HWY_INLINE V SplatWord(const char* address) {
+  float word;
+  std::memcpy(&word, address, sizeof(word));
+  return Splat(word);
+}
+
+// What most arithmetics share: a step is one 32-bit word of each operand.
+struct WordSteps {
+  static constexpr int kWeightBytes = 4;
+  static constexpr int kParts = 1;
+  HWY_INLINE static V Weights(const char* address, int /*part*/) {
+    return hn::LoadU(D(), reinterpret_cast<const float*>(address));
+  }
+  HWY_INLINE static V Factor(const char* address, int /*part*/) { return SplatWord(address); }
+};
+
+// Integer sums wait in the destination as they are, and wrap around as ONNX's may.
+template <typename Sum, int kRows, int kVectors, typename Lanes>
+HWY_INLINE void Deliver(Sum (&sums)[kRows][kVectors], const Patch& patch, int64_t row, int64_t column,
+                        Lanes lanes) {
+  const Destination& to = *patch.to;
+  float* const* rows = to.rows + row;
+  const hn::DFromV<Sum> tag;
+  if (patch.accumulates) {
+    ForEachVector(sums, [&](int i, int j, Sum& sum) HWY_ATTR {
+      sum = sum + hn::BitCast(tag, lanes.Load(D(), rows[i] + column + j * kLanes));
+    });
+  }
+  V y[kRows][kVectors];
+  ForEachVector(sums, [&](int i, int j, Sum& sum) HWY_ATTR { y[i][j] = hn::BitCast(D(), sum); });
+  if (patch.finishes) {
+    if constexpr (std::is_same_v<Sum, VI>) {
+      const auto load = [&](const int32_t* run, int j)
+                            HWY_ATTR { return lanes.Load(tag, run + column + j * kLanes); };
+      if (const int32_t* offsets = to.column_offsets)
+        ForEachVector(sums, [&](int, int j, VI& sum) HWY_ATTR { sum = sum + load(offsets, j); });
+      if (const int32_t* zeros = to.weight_zeros) {
+        ForEachVector(sums, [&](int i, int j, VI& sum) HWY_ATTR {
+          sum = sum - hn::Set(tag, to.row_sums[row + i]) * load(zeros, j);
+        });
+      }
+      ForEachVector(sums, [&](int i, int j, VI& sum) HWY_ATTR { y[i][j] = hn::ConvertTo(D(), sum); });
+    }
+    Finish(y, to, row, column, lanes);
+  }
+  StorePatch(y, rows, column, lanes);
+}
+
+// For a patch that ends inside its last vector.
+template <typename Sum>
+HWY_NOINLINE HWY_FLATTEN void DeliverRagged(const float* spilled, int rows, int vectors, const Patch& patch) {
+  for (int i = 0; i < rows; ++i) {
+    for (int j = 0; j < vectors; ++j, spilled += kLanes) {
+      Sum sum[1][1] = {{hn::BitCast(hn::DFromV<Sum>(), hn::Load(D(), spilled))}};
+      Deliver(sum, patch, patch.row + i, patch.column + j * kLanes,
+              FirstLanes{j == vectors - 1 ? patch.last_lanes : kLanes});
+    }
+  }
+}
+
+template <typename Arithmetic, int kRows, int kVectors>
+HWY_FLATTEN void MultiplyPatch(const Patch& patch) {
+  using Sum = Arithmetic::Sum;
+  constexpr int64_t kStepBytes = StepBytes(Arithmetic::kActivations);
+  Sum sums[kRows][kVectors];
+  ForEachVector(sums, [](int, int, Sum& sum) HWY_ATTR { sum = hn::Zero(hn::DFromV<Sum>()); });
+  const int64_t step_stride = patch.b_step_stride;
+  // Narrower vectors lie side by side in one panel.
+  const int64_t vector_stride = kLanes < 16 ? kLanes * Arithmetic::kWeightBytes : patch.b_vector_stride;
+  const int64_t upcoming_stride = patch.upcoming_stride;
+  const char* upcoming = patch.upcoming;
+  const DepthRun* run = patch.runs;
+  do {
+    const int64_t bytes = run->steps * kStepBytes;
+    const char* ends[kRows];
+    ONNX_FUSE_UNROLLED(i, kRows) ends[i] = patch.a[i] + (patch.a_offset + run->a_offset + bytes);
+    const char* b = patch.b + run->first_step * step_stride;
+    int64_t at = -bytes;
+    do {
+      __builtin_prefetch(upcoming, 0, 2);
+      upcoming += upcoming_stride;
+      ONNX_FUSE_UNROLLED(part, Arithmetic::kParts) {
+        V weights[kVectors];
+        ONNX_FUSE_UNROLLED(j, kVectors) weights[j] = Arithmetic::Weights(b + j * vector_stride, part);
+        ONNX_FUSE_UNROLLED(i, kRows) {
+          const V factor = Arithmetic::Factor(ends[i] + at, part);
+          ONNX_FUSE_UNROLLED(j, kVectors) sums[i][j] = Arithmetic::Add(factor, weights[j], sums[i][j]);
+        }
+      }
+      b += step_stride;
+    } while ((at += kStepBytes) != 0);
+  } while (++run != patch.runs_end);
+  if (HWY_LIKELY(patch.last_lanes == kLanes))
+    return Deliver(sums, patch, patch.row, patch.column, AllLanes());
+  HWY_ALIGN float spilled[kRows][kVectors][kLanes];
+  ForEachVector(
+      sums, [&](int i, int j, Sum& sum) HWY_ATTR { hn::Store(hn::BitCast(D(), sum), D(), spilled[i][j]); });
+  DeliverRagged<Sum>(spilled[0][0], kRows, kVectors, patch);
+}
+
+template <typename Arithmetic, int kRows, typename Indices>
+struct PatchTable;
+
+template <typename Arithmetic, int kRows, int... kIndex>
+struct PatchTable<Arithmetic, kRows, std::integer_sequence<int, kIndex...>> {
+  static constexpr void (*kFunctions[])(const Patch&) = {
+      MultiplyPatch<Arithmetic, kIndex / kPatchVectors + 1, kIndex % kPatchVectors + 1>...};
+};
+
+template <typename Arithmetic, int kRows = kPatchRows>
+inline constexpr Patches kPatchesOf = {
+    kLanes, kRows, kPatchVectors,
+    PatchTable<Arithmetic, kRows, std::make_integer_sequence<int, kRows * kPatchVectors>>::kFunctions};
+
+}  // namespace onnx_fuse::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,45 @@
+#include "src/engine/runtime/kernel.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "src/engine/loops/normalize.h"
+#include "src/engine/schedule/schedule.h"
+
+namespace onnx_fuse::engine {
+namespace {
+
+// Enough for a server that sees sentences of many lengths. A plan takes a few kilobytes.
+constexpr size_t kPlansKept = 128;
+
+}  // namespace
+
+Kernel::Kernel(const program::Program& program, const Machine& machine)
+    : program_(Normalize(program)), input_types_(program.InputTypes()), machine_(machine) {}
+
+std::shared_ptr<const Plan> Kernel::FindRecent(std::span<const int64_t> shapes, int threads) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find_if(recent_, [&](const Entry& entry) {
+    return std::ranges::equal(entry.shapes, shapes) && entry.plan->threads == threads;
+  });
+  if (found == recent_.end()) return nullptr;
+  std::rotate(recent_.begin(), found, found + 1);
+  return recent_.front().plan;
+}
+
+std::shared_ptr<const Plan> Kernel::PlanFor(std::span<const int64_t> shapes, int threads) {
+  if (std::shared_ptr<const Plan> plan = FindRecent(shapes, threads)) return plan;
+  std::vector<Dims> inputs;
+  for (auto next = shapes.begin(); next != shapes.end(); next += 1 + *next)
+    inputs.emplace_back(next + 1, next + 1 + *next);
+  auto plan = std::make_shared<const Plan>(MakePlan(program_, inputs, machine_.WithThreads(threads)));
+  if (std::getenv("ONNX_FUSE_PRINT_PLANS") != nullptr)
+    std::fputs((Formula(program_) + "\n" + Print(*plan)).c_str(), stderr);
+  const std::scoped_lock lock(mutex_);
+  if (recent_.size() == kPlansKept) recent_.pop_back();
+  recent_.insert(recent_.begin(), {{shapes.begin(), shapes.end()}, plan});
+  return plan;
+}
+
+}  // namespace onnx_fuse::engine

@@ -1,0 +1,3 @@
+onnx_fuse_layer(schedule
+  SOURCES group.cc grouping.cc legality.cc memory.cc nest.cc prefetching.cc profit.cc routines.cc schedule.cc tiling.cc
+  DEPS onnx_fuse_elementwise onnx_fuse_gather onnx_fuse_loops onnx_fuse_machine onnx_fuse_plan onnx_fuse_product)

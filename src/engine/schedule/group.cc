@@ -1,0 +1,45 @@
+#include "src/engine/schedule/group.h"
+
+#include <algorithm>
+
+namespace onnx_fuse::engine {
+
+Group Group::Alone(const Loops& loops, int index) {
+  const Loop& loop = loops.loops[index];
+  Group group{{index}};
+  for (int axis = 0; axis < loop.Rank(); ++axis) {
+    if (loop.extents[axis] > 1 && !loop.Reduces(axis)) group.axes.push_back({loop.extents[axis], {axis}});
+  }
+  return group;
+}
+
+bool Group::Shares(size_t member, int axis) const {
+  return std::ranges::any_of(axes, [&](const SharedAxis& a) { return a.axis_in_loop[member] == axis; });
+}
+
+int64_t Group::Positions() const {
+  int64_t positions = 1;
+  for (const SharedAxis& axis : axes) positions *= axis.extent;
+  return positions;
+}
+
+int64_t Group::ElementsPerPosition(const Loops& all) const {
+  int64_t largest = 1;
+  for (const int index : loops) largest = std::max(largest, all.loops[index].Points());
+  return largest / Positions();
+}
+
+Sharing Group::SharingOf(const Loops& all, size_t member) const {
+  const Loop& loop = all.loops[loops[member]];
+  Sharing sharing{loop.OwnExtents(), {}, 1, Positions(), ElementsPerPosition(all)};
+  for (const SharedAxis& axis : axes) {
+    if (const int own = axis.axis_in_loop[member] - loop.FirstOwnAxis(); own >= 0) {
+      sharing.cut[own] = true;
+    } else {
+      sharing.batches *= axis.extent;
+    }
+  }
+  return sharing;
+}
+
+}  // namespace onnx_fuse::engine

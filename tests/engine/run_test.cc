@@ -1,0 +1,175 @@
+// Programs at awkward shapes, against plain loops in double precision.
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "src/engine/loops/loop.h"
+#include "tests/engine/harness.h"
+
+namespace onnx_fuse::engine {
+namespace {
+
+const std::vector<std::string> kLayerNorm = {"mean %0 -1", "sub %0 %1", "square %2",
+                                             "mean %3 -1", "sqrt %4",   "div %2 %5"};
+const std::vector<std::string> kAttention = {"transpose %1 0 2 1", "matmul %0 %3", "reduce_max %4 -1",
+                                             "sub %4 %5",          "exp %6",       "sum %7 -1",
+                                             "div %7 %8",          "matmul %9 %2"};
+
+void ExpectNear(const Floats& actual, double tolerance, const std::function<double(int64_t)>& expected) {
+  for (int64_t i = 0; i < std::ssize(actual.values); ++i) {
+    ASSERT_NEAR(actual.values[i], expected(i), tolerance)
+        << "element " << i << " of " << testing::PrintToString(actual.dims);
+  }
+}
+
+// Products and sums of these are exact in float32, in any order.
+Floats InEighths(Floats tensor) {
+  for (float& value : tensor.values) value = std::round(value * 8) / 8;
+  return tensor;
+}
+
+using RunTest = EachMachine;
+
+TEST_P(RunTest, BroadcastsRowsAndColumnsOfAnyLength) {
+  for (const Dims& dims : {Dims{1, 1}, {9000, 3}, {700, 49}, {130, 197}, {2, 40001}, {0, 5}}) {
+    const Floats x = Random(dims);
+    const Floats row = Random({dims[1]}, 2);
+    const Floats column = Random({dims[0], 1}, 3);
+    ExpectNear(Evaluate(machine(), {"sub %0 %1"}, {x, row}), 0,
+               [&](int64_t i) { return x.values[i] - row.values[i % dims[1]]; });
+    ExpectNear(Evaluate(machine(), {"sub %1 %0"}, {x, column}), 0,
+               [&](int64_t i) { return column.values[i / dims[1]] - x.values[i]; });
+  }
+}
+
+TEST_P(RunTest, ReducesEachAxis) {
+  for (const Dims& dims : {Dims{5, 7, 3}, {3, 96, 301}, {1, 200003, 1}, {2, 30000, 3}, {197, 49, 2}}) {
+    const Floats x = Random(dims);
+    const Dims strides = ContiguousStrides(dims);
+    for (int axis = 0; axis < 3; ++axis) {
+      const auto fold = [&](int64_t i, double total, auto combine) {
+        const int64_t first = i / strides[axis] * strides[axis] * dims[axis] + i % strides[axis];
+        for (int64_t k = 0; k < dims[axis]; ++k) total = combine(total, x.values[first + k * strides[axis]]);
+        return total;
+      };
+      ExpectNear(Evaluate(machine(), {"mean %0 " + std::to_string(axis)}, {x}), 1e-6,
+                 [&](int64_t i) { return fold(i, 0, std::plus()) / static_cast<double>(dims[axis]); });
+      ExpectNear(Evaluate(machine(), {"reduce_max %0 " + std::to_string(axis)}, {x}), 0,
+                 [&](int64_t i) { return fold(i, -9, [](double a, double b) { return std::max(a, b); }); });
+    }
+  }
+}
+
+TEST_P(RunTest, ANaNSurvivesAMaximum) {
+  for (const int64_t at : {0, 77, 128, 299}) {
+    Floats x = Random({300});
+    x.values[at] = NAN;
+    EXPECT_TRUE(std::isnan(Evaluate(machine(), {"reduce_max %0 0"}, {x}).values[0])) << at;
+  }
+}
+
+TEST_P(RunTest, TransposesAndSlices) {
+  for (const Dims& dims : {Dims{197, 64}, {3, 5000}, {5000, 3}, {300, 301}}) {
+    const Floats x = Random(dims);
+    ExpectNear(Evaluate(machine(), {"transpose %0 1 0"}, {x}), 0,
+               [&](int64_t i) { return x.values[i % dims[0] * dims[1] + i / dims[0]]; });
+    const Floats odd = Evaluate(machine(), {"slice %0 1 -1 -99999 -2"}, {x});
+    ExpectNear(odd, 0, [&](int64_t i) {
+      return x.values[(i / odd.dims[1] + 1) * dims[1] - 1 - i % odd.dims[1] * 2];
+    });
+  }
+}
+
+TEST_P(RunTest, AnOutputMayBeItsInput) {
+  const Floats x = Random({200, 200});
+  for (const auto& body : {kLayerNorm, {"transpose %0 1 0", "add %0 %1"}, {"matmul %0 %0"}}) {
+    EXPECT_EQ(Evaluate(machine(), body, {x}, true).values, Evaluate(machine(), body, {x}).values) << body[0];
+  }
+  EXPECT_TRUE(PlanOf(machine(), kLayerNorm, {x.dims})->may_alias[0]);
+}
+
+TEST_P(RunTest, MultipliesByPanels) {
+  for (const auto& [rows, depth, columns] : {std::tuple(1, 40, 300), {77, 1100, 83}, {310, 9, 129}}) {
+    const Floats a = InEighths(Random({rows, depth}));
+    const Floats b = InEighths(Random({(columns + 15) / 16, depth, 16}, 2));
+    const auto product = [&, k_end = depth, n = columns](int64_t i) {
+      double sum = 0;
+      for (int k = 0; k < k_end; ++k)
+        sum += 1.0 * a.values[i / n * k_end + k] * b.values[(i % n / 16 * k_end + k) * 16 + i % n % 16];
+      return std::max(sum, 0.0);
+    };
+    ExpectNear(Evaluate(machine(), {"matmul_packed %0 %1 " + std::to_string(columns), "relu %2"}, {a, b}), 0,
+               product);
+  }
+}
+
+TEST_P(RunTest, MaskedKeysAreSkippedOnlyIfTheirValuesAreFinite) {
+  Floats probabilities = InEighths(Random({48, 100}));
+  for (size_t i = 0; i < probabilities.values.size(); ++i)
+    probabilities.values[i] *= i % 100 <= i / 100 ? 1 : 0;
+  Floats values = InEighths(Random({100, 21}, 2));
+  const auto product = [&](int64_t i) {
+    double sum = 0;
+    for (int k = 0; k < 100; ++k)
+      sum += probabilities.values[i / 21 * 100 + k] * values.values[k * 21 + i % 21];
+    return sum;
+  };
+  // Eighths are exact in bfloat16 too.
+  for (const char* op : {"matmul %0 %1", "matmul_bf16 %0 %1"})
+    ExpectNear(Evaluate(machine(), {op}, {probabilities, values}), 0, product);
+  values.values.back() = INFINITY;
+  EXPECT_TRUE(std::isnan(Evaluate(machine(), {"matmul %0 %1"}, {probabilities, values}).values[20]));
+}
+
+TEST_P(RunTest, AttentionAveragesItsValues) {
+  const Floats keys = Random({3, 131, 20}, 2);
+  Floats values = Random({3, 131, 21});
+  for (size_t i = 0; i < values.values.size(); ++i) values.values[i] = static_cast<float>(i % 21);
+  // Two sums of 131 positive terms each err by up to 131 half-ulps, in whatever order the lanes add them.
+  ExpectNear(Evaluate(machine(), kAttention, {Random({3, 50, 20}), keys, values}), 131 * 0x1p-23 * 20,
+             [](int64_t i) { return i % 21; });
+}
+
+ONNX_FUSE_ON_EACH_MACHINE(RunTest);
+
+TEST(PlanTest, ANormIsOnePassWithNoTemporaryTensor) {
+  const auto plan = PlanOf(ThisMachine(), kLayerNorm, {{8, 512, 768}});
+  EXPECT_EQ(plan->phases.size(), 1);
+  EXPECT_EQ(plan->workspace_bytes, 0);
+}
+
+TEST(PlanTest, WorkOnABroadcastOperandIsDoneOnce) {
+  const auto plan = PlanOf(ThisMachine(), {"exp %1", "mul %0 %2"}, {{4096, 768}, {768}});
+  EXPECT_EQ(plan->workspace_bytes, 768 * sizeof(float));
+}
+
+TEST(PlanTest, AttentionNeverHoldsItsScores) {
+  const Dims dims = {12, 8192, 64};
+  const auto plan = PlanOf(ThisMachine(), kAttention, {dims, dims, dims});
+  EXPECT_LE(plan->workspace_bytes, program::ElementCount(dims) * sizeof(float));
+  EXPECT_LE(plan->phases.back().scratch_bytes, 8192 * 100 * sizeof(float));
+}
+
+TEST(PlanTest, WorkSplitsForManyCores) {
+  EXPECT_GE(
+      PlanOf(ThisMachine(), {"matmul_packed %0 %1 768"}, {{128, 3072}, {48, 3072, 16}}, 64)->phases[0].tasks,
+      64);
+  EXPECT_GE(PlanOf(ThisMachine(), {"sum %0 0"}, {{4000000}}, 64)->phases[0].tasks, 64);
+}
+
+TEST(PlanTest, EveryPassOverOneLongRowIsShared) {
+  const auto plan = PlanOf(ThisMachine(), kLayerNorm, {{1, 1000000}});
+  EXPECT_EQ(std::ranges::count_if(plan->phases, [](const Phase& phase) { return phase.tasks > 1; }), 3);
+}
+
+TEST(PlanTest, RepeatedShapesAreNotPlannedAgain) {
+  Kernel kernel(program::Parse("onnx-fuse 1\n%0 = input f32\n%1 = exp %0\noutput %1 f32\n"),
+                ThisMachine().WithThreads(2));
+  const auto first = kernel.PlanFor(Dims{1, 5});
+  EXPECT_NE(kernel.PlanFor(Dims{1, 6}), first);
+  EXPECT_EQ(kernel.PlanFor(Dims{1, 5}), first);
+}
+
+}  // namespace
+}  // namespace onnx_fuse::engine
