@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <map>
+#include <string>
 
 namespace onnx_fuse::ops {
 namespace {
@@ -20,13 +21,13 @@ Registry* registry = [] {
 
 }  // namespace
 
-std::shared_ptr<engine::Kernel> SharedKernel(const std::string& text) {
+std::shared_ptr<engine::Kernel> SharedKernel(const program::Program& program) {
   const engine::Machine& machine = engine::ThisMachine();
   const std::scoped_lock lock(registry->mutex);
   std::erase_if(registry->kernels, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<engine::Kernel>& known = registry->kernels[{&machine, text}];
+  std::weak_ptr<engine::Kernel>& known = registry->kernels[{&machine, Print(program)}];
   std::shared_ptr<engine::Kernel> kernel = known.lock();
-  if (kernel == nullptr) known = kernel = std::make_shared<engine::Kernel>(program::Parse(text), machine);
+  if (kernel == nullptr) known = kernel = std::make_shared<engine::Kernel>(program, machine);
   return kernel;
 }
 

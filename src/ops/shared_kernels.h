@@ -2,14 +2,13 @@
 #define ONNX_FUSE_SRC_OPS_SHARED_KERNELS_H_
 
 #include <memory>
-#include <string>
 
 #include "src/engine/runtime/kernel.h"
 
 namespace onnx_fuse::ops {
 
 // The layers of a model have the same program and shapes, so they share a kernel and plan only once.
-std::shared_ptr<engine::Kernel> SharedKernel(const std::string& text);
+std::shared_ptr<engine::Kernel> SharedKernel(const program::Program& program);
 
 }  // namespace onnx_fuse::ops
 

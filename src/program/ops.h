@@ -9,32 +9,32 @@
 
 namespace onnx_fuse::program {
 
-// The ops that are not elementwise: Id, text, class, operands and integers (kMany: any number).
-// docs/format.md defines each.
+// The ops that are not elementwise: Id, text, class, operands and integers (kMany: any number), and the
+// first format that has it. docs/format.md defines each.
 // clang-format off
 #define ONNX_FUSE_STRUCTURAL_OPS(X) \
-  X(Input,        "input",         kLeaf,      0,     0) \
-  X(Const,        "const",         kLeaf,      0,     0) \
-  X(Count,        "count",         kLeaf,      1,     kMany) \
-  X(Sum,          "sum",           kReduction, 1,     kMany) \
-  X(Mean,         "mean",          kReduction, 1,     kMany) \
-  X(ReduceMax,    "reduce_max",    kReduction, 1,     kMany) \
-  X(ReduceMin,    "reduce_min",    kReduction, 1,     kMany) \
-  X(Reshape,      "reshape",       kReshape,   1,     kMany) \
-  X(ReshapeTo,    "reshape_to",    kReshape,   2,     1) \
-  X(ReshapeLike,  "reshape_like",  kReshape,   2,     0) \
-  X(Flatten,      "flatten",       kReshape,   1,     1) \
-  X(Squeeze,      "squeeze",       kReshape,   1,     kMany) \
-  X(Unsqueeze,    "unsqueeze",     kReshape,   1,     kMany) \
-  X(Transpose,    "transpose",     kView,      1,     kMany) \
-  X(Slice,        "slice",         kView,      1,     4) \
-  X(Expand,       "expand",        kView,      1,     kMany) \
-  X(ExpandTo,     "expand_to",     kView,      2,     0) \
-  X(Concat,       "concat",        kConcat,    kMany, 1) \
-  X(Gather,       "gather",        kGather,    2,     0) \
-  X(MatMul,       "matmul",        kMatMul,    2,     0) \
-  X(MatMulBF16,   "matmul_bf16",   kMatMul,    2,     0) \
-  X(MatMulPacked, "matmul_packed", kMatMul,    2,     1)
+  X(Input,        "input",         kLeaf,      0,     0,     1) \
+  X(Const,        "const",         kLeaf,      0,     0,     1) \
+  X(Count,        "count",         kLeaf,      1,     kMany, 1) \
+  X(Sum,          "sum",           kReduction, 1,     kMany, 1) \
+  X(Mean,         "mean",          kReduction, 1,     kMany, 1) \
+  X(ReduceMax,    "reduce_max",    kReduction, 1,     kMany, 1) \
+  X(ReduceMin,    "reduce_min",    kReduction, 1,     kMany, 1) \
+  X(Reshape,      "reshape",       kReshape,   1,     kMany, 1) \
+  X(ReshapeTo,    "reshape_to",    kReshape,   2,     1,     1) \
+  X(ReshapeLike,  "reshape_like",  kReshape,   2,     0,     1) \
+  X(Flatten,      "flatten",       kReshape,   1,     1,     1) \
+  X(Squeeze,      "squeeze",       kReshape,   1,     kMany, 1) \
+  X(Unsqueeze,    "unsqueeze",     kReshape,   1,     kMany, 1) \
+  X(Transpose,    "transpose",     kView,      1,     kMany, 1) \
+  X(Slice,        "slice",         kView,      1,     4,     1) \
+  X(Expand,       "expand",        kView,      1,     kMany, 1) \
+  X(ExpandTo,     "expand_to",     kView,      2,     0,     1) \
+  X(Concat,       "concat",        kConcat,    kMany, 1,     1) \
+  X(Gather,       "gather",        kGather,    2,     0,     1) \
+  X(MatMul,       "matmul",        kMatMul,    2,     0,     1) \
+  X(MatMulBF16,   "matmul_bf16",   kMatMul,    2,     0,     1) \
+  X(MatMulPacked, "matmul_packed", kMatMul,    2,     1,     1)
 // clang-format on
 
 enum class Op : uint8_t {
@@ -62,6 +62,7 @@ struct OpInfo {
   OpClass op_class;
   int operands;
   int integers = 0;
+  int format = 1;
   std::string_view onnx_name;
   Signature signature = Signature::kAny;
   int cost = 0;
@@ -70,9 +71,9 @@ struct OpInfo {
 
 inline constexpr OpInfo kOps[] = {
 #define ONNX_FUSE_ELEMENTWISE_ROW(id, text, onnx, operands, signature, cost, attributes) \
-  {Op::k##id, text, OpClass::kElementwise, operands, 0, onnx, Signature::signature, cost, attributes},
-#define ONNX_FUSE_STRUCTURAL_ROW(id, text, op_class, operands, integers) \
-  {Op::k##id, text, OpClass::op_class, operands, integers},
+  {Op::k##id, text, OpClass::kElementwise, operands, 0, 1, onnx, Signature::signature, cost, attributes},
+#define ONNX_FUSE_STRUCTURAL_ROW(id, text, op_class, operands, integers, format) \
+  {Op::k##id, text, OpClass::op_class, operands, integers, format},
     ONNX_FUSE_ELEMENTWISE_OPS(ONNX_FUSE_ELEMENTWISE_ROW) ONNX_FUSE_STRUCTURAL_OPS(ONNX_FUSE_STRUCTURAL_ROW)
 #undef ONNX_FUSE_ELEMENTWISE_ROW
 #undef ONNX_FUSE_STRUCTURAL_ROW
@@ -93,14 +94,14 @@ struct TypeInfo {
   Type type;
   std::string_view text;
   int bytes;
-  int onnx_type;  // TensorProto.DataType
-  bool writable;  // Whether an output may have it.
+  int onnx_type;      // TensorProto.DataType
+  int output_format;  // The first format in which an output may have it, or 0.
 };
 
 inline constexpr TypeInfo kTypes[] = {
-    {Type::kF32, "f32", 4, 1, true},   {Type::kF16, "f16", 2, 10, true}, {Type::kBF16, "bf16", 2, 16, true},
-    {Type::kBool, "bool", 1, 9, true}, {Type::kU8, "u8", 1, 2, false},   {Type::kI8, "i8", 1, 3, false},
-    {Type::kI32, "i32", 4, 6, false},  {Type::kI64, "i64", 8, 7, false}, {Type::kShape, "shape", 8, 7, false},
+    {Type::kF32, "f32", 4, 1, 1},   {Type::kF16, "f16", 2, 10, 1}, {Type::kBF16, "bf16", 2, 16, 1},
+    {Type::kBool, "bool", 1, 9, 1}, {Type::kU8, "u8", 1, 2, 2},    {Type::kI8, "i8", 1, 3, 2},
+    {Type::kI32, "i32", 4, 6, 0},   {Type::kI64, "i64", 8, 7, 0},  {Type::kShape, "shape", 8, 7, 0},
 };
 
 constexpr const TypeInfo& Info(Type type) { return kTypes[static_cast<int>(type)]; }

@@ -50,6 +50,11 @@ std::vector<Type> Program::InputTypes() const {
   return types;
 }
 
+const Instruction& Program::Source(int value) const {
+  while (instructions[value].op == Op::kCopy) value = instructions[value].operands[0];
+  return instructions[value];
+}
+
 int DataOperands(const Instruction& instruction) {
   switch (ClassOf(instruction.op)) {
     case OpClass::kLeaf:
@@ -60,6 +65,14 @@ int DataOperands(const Instruction& instruction) {
     default:
       return static_cast<int>(instruction.operands.size());
   }
+}
+
+int OldestFormat(const Program& program) {
+  int format = 1;
+  for (const Instruction& instruction : program.instructions)
+    format = std::max(format, Info(instruction.op).format);
+  for (const Output& output : program.outputs) format = std::max(format, Info(output.type).output_format);
+  return format;
 }
 
 void Validate(const Program& program) {
@@ -78,7 +91,7 @@ void Validate(const Program& program) {
     if (output.value < 0 || output.value >= size || IsInputOf(program, output.value, {Type::kShape})) {
       throw Error("an output names no tensor");
     }
-    if (!Info(output.type).writable)
+    if (Info(output.type).output_format == 0)
       throw Error("an output cannot be " + std::string(Info(output.type).text));
   }
 }

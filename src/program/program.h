@@ -16,7 +16,8 @@
 
 namespace onnx_fuse::program {
 
-inline constexpr int kFormatVersion = 1;
+// The newest. A program is written in the oldest format that can say it.
+inline constexpr int kFormatVersion = 2;
 inline constexpr char kDomain[] = "onnx_fuse";
 inline constexpr char kProgramAttribute[] = "program";
 
@@ -59,6 +60,8 @@ struct Program {
     return static_cast<int>(instructions.size()) - 1;
   }
   std::vector<Type> InputTypes() const;
+  // The instruction that gives a value, seen through copies.
+  const Instruction& Source(int value) const;
 };
 
 // How many of the first operands supply elements. The rest supply only a shape.
@@ -67,6 +70,8 @@ int DataOperands(const Instruction& instruction);
 // Parses and validates untrusted text. Throws Error.
 Program Parse(std::string_view text);
 std::string Print(const Program& program);
+
+int OldestFormat(const Program& program);
 
 // Throws Error unless the program is well formed.
 void Validate(const Program& program);

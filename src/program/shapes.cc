@@ -175,7 +175,7 @@ Dims Infer(const Program& program, const Instruction& instruction, const std::ve
     case Op::kMatMulBF16:
       return MatMul(first, last);
     case Op::kMatMulPacked:
-      return MatMulPacked(first, last, program.instructions[instruction.operands[1]].type, integers[0]);
+      return MatMulPacked(first, last, program.Source(instruction.operands[1]).type, integers[0]);
     default:  // Elementwise ops and kExpandTo.
       for (size_t i = 1; i < instruction.operands.size(); ++i) {
         if (first != shapes[instruction.operands[i]])

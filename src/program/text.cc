@@ -98,7 +98,7 @@ Program Parse(std::string_view text) {
 }
 
 std::string Print(const Program& program) {
-  std::string text = std::string(kMagic) + " " + std::to_string(kFormatVersion) + "\n";
+  std::string text = std::string(kMagic) + " " + std::to_string(OldestFormat(program)) + "\n";
   int value = 0;
   for (const Instruction& instruction : program.instructions) {
     text.append("%").append(std::to_string(value++)).append(" = ").append(Info(instruction.op).text);

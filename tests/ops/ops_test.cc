@@ -61,8 +61,8 @@ TEST(Ops, ABadProgramIsAnError) {
 }
 
 TEST(Ops, ANewerFormatAsksForAnUpgrade) {
-  EXPECT_THAT(ErrorOf(Load("onnx-fuse 2\nnew syntax")),
-              HasSubstr("program format 2, and this onnx-fuse reads up to 1: upgrade"));
+  EXPECT_THAT(ErrorOf(Load("onnx-fuse 3\nnew syntax")),
+              HasSubstr("program format 3, and this onnx-fuse reads up to 2: upgrade"));
 }
 
 TEST(Ops, AWrongTypeIsAnError) {

@@ -50,6 +50,8 @@ struct Stored {
       return v;
     } else if constexpr (std::is_same_v<T, Bool>) {
       return hn::DemoteTo(Tag(), hn::IfThenZeroElse(hn::RebindMask(DI(), v == Splat(0)), hn::Set(DI(), 1)));
+    } else if constexpr (std::is_integral_v<T>) {
+      return hn::DemoteTo(Tag(), hn::NearestInt(v));
     } else {
       return hn::DemoteTo(Tag(), v);
     }
@@ -288,6 +290,10 @@ inline Handler StoreHandler(const StepKind& kind) {
       return StoreHandlerFor<hwy::bfloat16_t>(kind);
     case program::Type::kBool:
       return StoreHandlerFor<Bool>(kind);
+    case program::Type::kU8:
+      return StoreHandlerFor<uint8_t>(kind);
+    case program::Type::kI8:
+      return StoreHandlerFor<int8_t>(kind);
     default:
       return StoreHandlerFor<float>(kind);
   }

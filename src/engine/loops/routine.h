@@ -147,9 +147,8 @@ struct Request {
   const program::Instruction& instruction() const { return program.instructions[value]; }
   const Dims& ResultShape() const { return shapes[value]; }
   const Dims& Shape(int operand) const { return shapes[instruction().operands[operand]]; }
-  // The instruction that gives the operand, before the copy that Normalize puts behind it.
   const program::Instruction& Source(int operand) const {
-    return program.instructions[program.instructions[instruction().operands[operand]].operands[0]];
+    return program.Source(instruction().operands[operand]);
   }
 };
 

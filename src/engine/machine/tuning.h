@@ -3,6 +3,7 @@
 
 // The sizes that scheduling goes by, derived from the machine's caches, vectors and threads.
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
@@ -14,7 +15,7 @@ struct Tuning {
   explicit Tuning(const Machine& machine)
       : tile(static_cast<int64_t>(std::bit_floor<uint64_t>(machine.l1_bytes) / sizeof(float))),
         small_work(2 * tile),
-        product_tile(machine.l2_bytes / 32),
+        product_tile(std::max(machine.l2_bytes / 32, 4 * tile)),
         largest_position(machine.l2_bytes),
         most_weights_per_tile(machine.l2_bytes),
         streaming_traffic(machine.l3_bytes * 5 / 4),
