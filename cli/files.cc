@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "src/io/staging.h"
 
 namespace onnx_fuse::cli {
 
@@ -20,7 +21,7 @@ absl::Status CheckWritable(const fs::path& file, const std::vector<fs::path>& mo
     return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
   };
   if (access((file.parent_path() / ".").c_str(), W_OK) != 0) return failure(std::strerror(errno));
-  if (fs::is_directory(file, ignored)) return failure("it is a folder");
+  if (const absl::Status status = CheckReplaceable(file); !status.ok()) return failure(status.message());
   for (const fs::path& model : models) {
     if (resolved(model) == resolved(file)) return failure("it is the model");
   }

@@ -8,7 +8,7 @@
 
 namespace onnx_fuse::cli {
 
-// Fails if `file` is a folder or one of the `models`, or if its own folder cannot be written to.
+// Fails if `file` is not a regular file or is one of the `models`, or if its own folder cannot be written to.
 absl::Status CheckWritable(const std::filesystem::path& file,
                            const std::vector<std::filesystem::path>& models);
 

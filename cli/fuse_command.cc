@@ -45,13 +45,13 @@ void ListPasses() {
   std::set<std::string> listed;
   for (const Stage& stage : DefaultPipeline()) {
     for (const Pass& pass : stage.passes) {
-      if (listed.insert(pass.name).second) fmt::print("{:<20} {}\n", pass.name, pass.description);
+      if (listed.insert(pass.name).second) Print(fmt::format("{:<20} {}\n", pass.name, pass.description));
     }
   }
 }
 
-// Saves the model, unless it is to be checked and fails. Then it returns no size.
-absl::StatusOr<std::optional<int64_t>> CheckAndSave(const FuseResult& result, FuseFlags& flags) {
+// Saves the model, unless it is to be checked and fails. Returns the verdict.
+absl::StatusOr<int> CheckAndSave(const FuseResult& result, FuseFlags& flags) {
   int verdict = kSuccess;
   if (flags.check_first) {
     flags.check.options.input_shapes = flags.options.input_shapes;
@@ -67,8 +67,8 @@ absl::StatusOr<std::optional<int64_t>> CheckAndSave(const FuseResult& result, Fu
   }
   ShowProgress("save");
   const absl::StatusOr<int64_t> bytes = Save(result, flags.output, flags.save);
-  if (verdict != kSuccess) return std::nullopt;
-  return bytes;
+  if (verdict == kSuccess && !bytes.ok()) return bytes.status();
+  return verdict;
 }
 
 void PrintSummary(const Report& report, const FuseFlags& flags) {
@@ -98,7 +98,7 @@ absl::StatusOr<int> Run(FuseFlags& flags) {
   if (flags.check_first) {
     ABSL_RETURN_IF_ERROR(PrepareCheck(flags.check, flags.input, flags.output));
   }
-  SetInterruptMessage(absl::StrCat("interrupted; ", flags.output, " was not written"));
+  SetOutputFile(flags.output);
 
   // Freeing a large graph node by node takes a second, and the process is about to exit.
   static absl::NoDestructor<FuseResult> kept;
@@ -110,16 +110,17 @@ absl::StatusOr<int> Run(FuseFlags& flags) {
   ABSL_ASSIGN_OR_RETURN(Report report,
                         MakeReport(result, {flags.output, flags.check.options.inputs.dims, summary_only}));
   ABSL_ASSIGN_OR_RETURN(const std::string explanations, Explanations(report, flags.report));
-  ABSL_ASSIGN_OR_RETURN(const std::optional<int64_t> bytes, CheckAndSave(result, flags));
-  if (!bytes) {
-    Log(absl::StrCat("onnx-fuse: the check failed; ", flags.output, " was not written"));
-    return kCheckFailed;
-  }
-  report.after.file_bytes = *bytes;
-  ABSL_RETURN_IF_ERROR(WriteReports(report, flags.report));
-  PrintSummary(report, flags);
-  if (!explanations.empty()) Print("\n" + explanations);
-  return kSuccess;
+  flags.save.before_commit = [&](int64_t bytes) -> absl::Status {
+    report.after.file_bytes = bytes;
+    ABSL_RETURN_IF_ERROR(WriteReports(report, flags.report));
+    PrintSummary(report, flags);
+    if (!explanations.empty()) Print("\n" + explanations);
+    return FlushStdout();
+  };
+  ABSL_ASSIGN_OR_RETURN(const int verdict, CheckAndSave(result, flags));
+  if (verdict == kSuccess) return kSuccess;
+  Log(absl::StrCat("onnx-fuse: the check failed; ", flags.output, " was not written"));
+  return kCheckFailed;
 }
 
 }  // namespace
@@ -205,7 +206,7 @@ Command FuseCommand(CLI::App& app) {
 Command OpsLibraryCommand(CLI::App&) {
   return []() -> absl::StatusOr<int> {
     ABSL_ASSIGN_OR_RETURN(const std::filesystem::path path, OpsLibrary());
-    fmt::print("{}\n", path.string());
+    Print(path.string() + "\n");
     return kSuccess;
   };
 }

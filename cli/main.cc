@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <exception>
 #include <map>
+#include <sstream>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -25,6 +26,12 @@ int Fail(std::string_view message) {
   return kBadInput;
 }
 
+int Finish(const absl::StatusOr<int>& code) {
+  const absl::Status printed = FlushStdout();
+  if (!code.ok()) return Fail(code.status().message());
+  return printed.ok() ? *code : Fail(printed.message());
+}
+
 int Main(int argc, char** argv) try {
   CLI::App app("Simplifies an ONNX model and fuses its operators for CPUs.", "onnx-fuse");
   app.set_version_flag("--version", absl::StrCat("onnx-fuse ", kVersion));
@@ -44,13 +51,14 @@ int Main(int argc, char** argv) try {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return error.get_exit_code() == 0 ? app.exit(error) : Fail(absl::StrCat(error.what(), "; see --help"));
+    if (error.get_exit_code() != 0) return Fail(absl::StrCat(error.what(), "; see --help"));
+    std::ostringstream help;
+    app.exit(error, help);
+    Print(help.view());
+    return Finish(kSuccess);
   }
   WatchTerminal();
-  const absl::StatusOr<int> code =
-      commands[app.get_subcommands().empty() ? &app : app.get_subcommands()[0]]();
-  HideProgress();
-  return code.ok() ? *code : Fail(code.status().message());
+  return Finish(commands[app.get_subcommands().empty() ? &app : app.get_subcommands()[0]]());
 } catch (const std::exception& error) {
   return Fail(error.what());
 }

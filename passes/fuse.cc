@@ -7,6 +7,7 @@
 #include "passes/manager.h"
 #include "passes/prepare.h"
 #include "src/io/load.h"
+#include "src/io/mapped_file.h"
 #include "src/ir/infer.h"
 
 namespace onnx_fuse {
@@ -43,6 +44,7 @@ absl::StatusOr<FuseResult> Optimize(const std::function<absl::StatusOr<ModelFile
     ABSL_ASSIGN_OR_RETURN(result.model, Import(file.proto, file.tensors));
     result.input_data = std::move(file.data_files);
     result.input_bytes = file.bytes;
+    result.input_stamps = std::move(file.stamps);
   }
   ABSL_RETURN_IF_ERROR(Prepare(result.model, options));
   const int opset = result.model->opset();
@@ -63,6 +65,7 @@ absl::StatusOr<FuseResult> Fuse(const std::filesystem::path& input, const Option
   ABSL_RETURN_IF_ERROR(CheckPassNames(pipeline, options));
   absl::StatusOr<FuseResult> result = Optimize([&] { return ReadModelFile(input); }, options, pipeline);
   if (!result.ok()) return NameFile(input, result.status());
+  ABSL_RETURN_IF_ERROR(CheckNotRewritten(result->input_stamps));
   result->input = input;
   return result;
 }

@@ -6,6 +6,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "src/ir/print.h"
 #include "src/ir/verify.h"
 
@@ -41,6 +42,10 @@ absl::Status RunPass(const Pass& pass, Model& model, PassContext& context, PassR
 }
 
 }  // namespace
+
+void PassContext::Trace(std::string_view line) const {
+  if (options.debug && options.log) options.log(absl::StrReplaceAll(line, {{"\n", "\\x0a"}}));
+}
 
 Pass NodePass(std::string name, std::string description, std::function<void(Node&, PassContext&)> rewrite) {
   return {std::move(name), std::move(description),

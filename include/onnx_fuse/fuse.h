@@ -17,6 +17,16 @@
 
 namespace onnx_fuse {
 
+// A file as it was when it was read.
+struct FileStamp {
+  std::filesystem::path path;
+  uint64_t inode = 0;
+  int64_t size = 0;
+  int64_t modified = 0;  // In nanoseconds.
+
+  bool operator==(const FileStamp&) const = default;
+};
+
 // An optimized model in memory, with all that a report needs. Its weights are views of the input files.
 struct FuseResult {
   std::unique_ptr<Model> original;  // As loaded, before any pass.
@@ -27,6 +37,7 @@ struct FuseResult {
   std::filesystem::path input;                    // Empty for a model given as bytes.
   std::vector<std::filesystem::path> input_data;  // Its external data files.
   int64_t input_bytes = 0;                        // The size of all these.
+  std::vector<FileStamp> input_stamps;            // Of the same files. Save fails if one was rewritten.
 };
 
 // Loads and optimizes a .onnx or .onnxtxt file. Writes nothing.
@@ -41,6 +52,8 @@ struct SaveOptions {
   bool external_data = false;
   // Called with a complete copy of the output in a temporary folder. An error leaves the output as it was.
   std::function<absl::Status(const std::filesystem::path& staged)> check;
+  // Called after that, with the bytes written. An error leaves the output as it was.
+  std::function<absl::Status(int64_t bytes)> before_commit;
 };
 
 // Writes the model atomically, as text if the name ends in .onnxtxt. Returns the bytes written.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,14 +15,20 @@
 
 namespace onnx_fuse {
 
+// What passes may add to a model's constants, in bytes.
+struct GrowthBudget {
+  int64_t limit = 0;  // For all constants together.
+  int64_t left = 0;
+  bool inherited = false;  // An earlier run left the model with what remained of its budget.
+};
+
 struct PassContext {
   const Options& options;
   std::vector<Refusal> refusals;
+  std::optional<GrowthBudget> growth;  // Set by the first pass that needs it.
 
   // One line of --debug output. Where it is costly to format, test `options.debug` first.
-  void Trace(std::string_view line) const {
-    if (options.debug && options.log) options.log(line);
-  }
+  void Trace(std::string_view line) const;
 };
 
 // A pass changes the model through a Rewriter, which counts the changes.

@@ -43,6 +43,24 @@ std::string HexEscape(std::string_view text, std::string_view allowed) {
 
 std::string Printable(std::string_view text) { return HexEscape(text, ""); }
 
+std::string WithoutRunnerCommands(std::string_view lines) {
+  std::string result;
+  // Runners trim a line first, also of the spaces that are not ASCII.
+  bool at_start = true;
+  for (size_t i = 0; i < lines.size(); ++i) {
+    const std::string_view rest = lines.substr(i);
+    const auto opens_bracket = [&] {
+      const auto end = std::find_if_not(rest.begin() + 2, rest.end(), absl::ascii_isalpha);
+      return end != rest.end() && *end == '[';
+    };
+    const bool commands = (at_start && rest.starts_with("::")) || (rest.starts_with("##") && opens_bracket());
+    result += rest[0];
+    if (commands) result += fmt::format("\\x{:02x}", lines[++i]);
+    at_start = rest[0] == '\n' || (at_start && !absl::ascii_isgraph(rest[0]));
+  }
+  return result;
+}
+
 std::string EscapeXml(std::string_view text) {
   return absl::StrReplaceAll(HexEscape(text, "\t\n\r"), {{"&", "&amp;"},
                                                          {"<", "&lt;"},

@@ -90,6 +90,7 @@ class Reader {
       return absl::InvalidArgumentError(mistake);
     }
     file_.bytes = std::ssize(source.bytes);
+    if (!path_.empty()) file_.stamps.push_back(source.stamp);
     std::vector<std::pair<onnx::TensorProto*, std::string_view>> embedded;
     if (is_text) {
       ABSL_RETURN_IF_ERROR(ParseText(source.bytes, file_.proto));
@@ -169,6 +170,7 @@ class Reader {
       return absl::InvalidArgumentError("a symbolic link that leads out of the model's folder is refused");
     }
     file_.data_files.push_back(path);
+    file_.stamps.push_back(file.stamp);
     file_.bytes += std::ssize(file.bytes);
     return data_[relative] = std::move(file);
   }
@@ -190,7 +192,27 @@ absl::Status NameFile(const fs::path& path, const absl::Status& status) {
 
 absl::StatusOr<ModelFile> ReadModelFile(const fs::path& path) {
   ABSL_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
-  return Reader(path).Read(file, IsTextModel(path));
+  absl::StatusOr<ModelFile> model = Reader(path).Read(file, IsTextModel(path));
+  // The data that was opened after it may belong to the model that has taken its place.
+  if (HasChanged(file.stamp)) return absl::AbortedError("it changed while it was read");
+  return model;
+}
+
+std::set<fs::path> NamedDataFiles(const fs::path& model) {
+  const absl::StatusOr<MappedFile> file = MapFile(model);
+  onnx::ModelProto proto;
+  if (!file.ok() || !(IsTextModel(model) ? ParseText(file->bytes, proto)
+                                         : ParseModel(file->bytes, proto, [](auto&, std::string_view) {}))
+                         .ok()) {
+    return {};
+  }
+  std::set<fs::path> files;
+  ForEachTensor(proto, [&](const onnx::TensorProto& tensor) {
+    for (const auto& entry : tensor.external_data()) {
+      if (entry.key() == "location") files.insert((model.parent_path() / entry.value()).lexically_normal());
+    }
+  });
+  return files;
 }
 
 absl::StatusOr<ModelFile> ReadModelBytes(std::string_view bytes) { return Reader().Read({bytes}, false); }

@@ -1,18 +1,20 @@
 #include "src/io/staging.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 #include <set>
 #include <system_error>
 
 #include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
+#include "absl/status/status_macros.h"
 
 namespace onnx_fuse {
 namespace {
@@ -20,9 +22,9 @@ namespace {
 namespace fs = std::filesystem;
 
 struct Registry {
-  std::mutex mutex;  // Held while a file is created or moved.
+  std::recursive_mutex mutex;  // Held while a file is created or moved.
   std::set<fs::path> folders;
-  bool committed = false;
+  std::set<fs::path> committed;
 };
 
 Registry& HiddenFolders() {
@@ -32,12 +34,49 @@ Registry& HiddenFolders() {
 
 absl::Status SystemError(int code) { return {absl::ErrnoToStatusCode(code), std::strerror(code)}; }
 
-void WriteAll(int fd, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(fd, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) throw std::system_error(errno, std::generic_category());
-    if (written > 0) bytes.remove_prefix(written);
+// Has the disk write along, so that little is left for the sync at the end.
+class FileWriter {
+ public:
+  explicit FileWriter(int fd) : fd_(fd) {}
+
+  void operator()(std::string_view bytes) {
+    while (!bytes.empty()) {
+      const ssize_t written = write(fd_, bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) throw std::system_error(errno, std::generic_category());
+      if (written <= 0) continue;
+      bytes.remove_prefix(written);
+      end_ += written;
+    }
+    constexpr off_t kStride = 8 << 20;
+    for (; started_ + kStride <= end_; started_ += kStride)
+      sync_file_range(fd_, started_, kStride, SYNC_FILE_RANGE_WRITE);
   }
+
+ private:
+  int fd_;
+  off_t started_ = 0;
+  off_t end_ = 0;
+};
+
+// Orders the renames on the disk. Not every file system can, and a folder may be closed to reading.
+void SyncFolder(const fs::path& folder) {
+  const int fd = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (fd < 0) return;
+  fsync(fd);
+  close(fd);
+}
+
+// Such as /dev/stdout, which leads through /proc to whatever a process has open.
+bool StandsForOpenFile(fs::path file) {
+  constexpr int kMostLinks = 40;
+  std::error_code not_a_link;
+  for (int links = 0; links < kMostLinks && !not_a_link; ++links) {
+    struct statfs system = {};
+    if (statfs((file.parent_path() / ".").c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
+      return true;
+    file = file.parent_path() / fs::read_symlink(file, not_a_link);
+  }
+  return false;
 }
 
 }  // namespace
@@ -51,11 +90,6 @@ Staging::~Staging() {
 }
 
 absl::Status Staging::Write(const std::string& name, const std::function<void(const Sink&)>& produce) {
-  struct stat old = {};
-  const bool replaces = stat((folder_ / name).c_str(), &old) == 0;
-  if (replaces && !S_ISREG(old.st_mode)) {
-    return absl::InvalidArgumentError(S_ISDIR(old.st_mode) ? "it is a folder" : "it is not a regular file");
-  }
   int fd = -1;
   {
     const std::lock_guard lock(HiddenFolders().mutex);
@@ -69,47 +103,63 @@ absl::Status Staging::Write(const std::string& name, const std::function<void(co
     if (fd < 0) return SystemError(errno);
   }
   absl::Cleanup closer = [fd] { close(fd); };
-  if (replaces) fchmod(fd, old.st_mode & 0777);
   try {
-    produce([fd](std::string_view bytes) { WriteAll(fd, bytes); });
+    produce(FileWriter(fd));
   } catch (const std::system_error& error) {
     return SystemError(error.code().value());
   }
+  // EINVAL says that the file system has nothing to sync.
+  if (fsync(fd) != 0 && errno != EINVAL) return SystemError(errno);
   std::move(closer).Cancel();
-  if (close(fd) != 0) return SystemError(errno);
-  names_.push_back(name);
+  return close(fd) == 0 ? absl::OkStatus() : SystemError(errno);
+}
+
+absl::Status Staging::MoveOut(const Move& move) {
+  const fs::path target = folder_ / move.target;
+  if (struct stat old = {}; stat(target.c_str(), &old) == 0)
+    chmod(StagedPath(move.staged).c_str(), old.st_mode & 0777);
+  if (rename(StagedPath(move.staged).c_str(), target.c_str()) != 0) return SystemError(errno);
+  SyncFolder(folder_);
   return absl::OkStatus();
 }
 
-absl::Status Staging::Commit() {
+absl::Status Staging::Commit(const Move& file, const std::optional<Move>& companion) {
   const std::lock_guard lock(HiddenFolders().mutex);
-  // Each file but the last is set aside first, so that it can be put back if a later one fails.
-  const auto set_aside = [&](size_t i) { return hidden_ / (".old" + std::to_string(i)); };
-  for (size_t i = 0; i < names_.size(); ++i) {
-    const fs::path target = folder_ / names_[i];
-    if (i + 1 < names_.size()) rename(target.c_str(), set_aside(i).c_str());
-    if (rename(StagedPath(names_[i]).c_str(), target.c_str()) == 0) continue;
-    const int error = errno;
-    for (size_t j = 0; j <= i; ++j) rename(set_aside(j).c_str(), (folder_ / names_[j]).c_str());
-    return SystemError(error);
+  if (companion) {
+    ABSL_RETURN_IF_ERROR(MoveOut(*companion));
   }
-  HiddenFolders().committed = true;
+  const absl::Status status = MoveOut(file);
+  if (status.ok()) HiddenFolders().committed.insert((folder_ / file.target).lexically_normal());
+  if (!status.ok() && companion) unlink((folder_ / companion->target).c_str());
+  return status;
+}
+
+absl::Status CheckReplaceable(const fs::path& file) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(file, ignored);
+  if (file.filename().empty()) return absl::InvalidArgumentError("it is not a file name");
+  if (fs::is_directory(status)) return absl::InvalidArgumentError("it is a folder");
+  if ((fs::exists(status) && !fs::is_regular_file(status)) || StandsForOpenFile(file))
+    return absl::InvalidArgumentError("it is not a regular file");
   return absl::OkStatus();
 }
 
 absl::Status WriteFile(const fs::path& file, std::string_view bytes) {
   Staging staging(file.parent_path());
-  absl::Status status = staging.Write(file.filename(), [&](const Staging::Sink& sink) { sink(bytes); });
-  if (status.ok()) status = staging.Commit();
+  absl::Status status = CheckReplaceable(file);
+  if (status.ok()) status = staging.Write(file.filename(), [&](const Staging::Sink& sink) { sink(bytes); });
+  if (status.ok()) status = staging.Commit({file.filename(), file.filename()});
   if (status.ok()) return status;
   return {status.code(), "cannot write " + file.string() + ": " + std::string(status.message())};
 }
 
-bool AbandonStagedFiles() {
+std::unique_lock<std::recursive_mutex> PutOffAbandoning() { return std::unique_lock(HiddenFolders().mutex); }
+
+bool AbandonStagedFiles(const fs::path& file) {
   HiddenFolders().mutex.lock();
   std::error_code ignored;
   for (const fs::path& folder : HiddenFolders().folders) fs::remove_all(folder, ignored);
-  return HiddenFolders().committed;
+  return HiddenFolders().committed.contains(file.lexically_normal());
 }
 
 }  // namespace onnx_fuse

@@ -6,6 +6,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 
 #include "onnx/defs/parser.h"
@@ -75,7 +76,9 @@ std::string Computation(onnx::ModelProto proto) {
 std::string_view WithoutBom(std::string_view text) { return absl::StripPrefix(text, "\xef\xbb\xbf"); }
 
 absl::Status ParseText(std::string_view text, onnx::ModelProto& model) try {
-  const std::string terminated(WithoutBom(text));
+  std::string terminated(WithoutBom(text));
+  // Whatever gave the file CRLF line ends also gave them to the strings in it, such as programs.
+  if (terminated.find("\r\n") < terminated.find('\n')) absl::StrReplaceAll({{"\r\n", "\n"}}, &terminated);
   if (terminated.find('\0') != std::string::npos) {
     return absl::InvalidArgumentError("it is not text; a binary model's name must not end in .onnxtxt");
   }

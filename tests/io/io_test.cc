@@ -1,46 +1,13 @@
-#include <sys/resource.h>
-
-#include <csignal>
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
-#include "src/io/load.h"
-#include "tests/support/folder.h"
-#include "tests/support/models.h"
+#include "tests/io/fixture.h"
 
 namespace onnx_fuse::testing {
 namespace {
 
-namespace fs = std::filesystem;
 using ::testing::AllOf;
-using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-constexpr std::string_view kModel =
-    "g (float[b,32] x) => (float[b,32] y) <float[32,32] w = {}> { y = MatMul(x, w) }";
-
-class Io : public ::testing::Test {
- protected:
-  static FuseResult Load(const fs::path& path) { return Fuse(path, {}, {}).value(); }
-  static std::string Error(const fs::path& path) { return std::string(Fuse(path).status().message()); }
-  static std::string Weight(const fs::path& path) {
-    return std::string(FindValue(*Load(path).model, "w").constant()->bytes());
-  }
-
-  fs::path WriteExternal(std::string_view location, int64_t offset = 0) {
-    onnx::ModelProto proto;
-    EXPECT_TRUE(proto.ParseFromString(bytes_));
-    proto.mutable_graph()->mutable_initializer(0)->clear_raw_data();
-    SetExternalData(*proto.mutable_graph()->mutable_initializer(0), location, offset, 4096);
-    return folder_.Write("sub/in.onnx", proto.SerializeAsString());
-  }
-
-  Folder folder_;
-  std::string bytes_ = ModelBytes(kModel);
-  fs::path input_ = folder_.Write("in.onnx", bytes_);
-  std::string weight_ = Weight(input_);
-};
 
 TEST_F(Io, NamesTheFileAndWhatItReallyIs) {
   using std::string_literals::operator""s;
@@ -124,41 +91,6 @@ TEST_F(Io, RefusesBadExternalData) {
   EXPECT_THAT(FuseBytes(folder_.Read("sub/in.onnx")).status().message(), HasSubstr("its own data"));
 }
 
-TEST_F(Io, OutputMayReplaceTheInputAndItsData) {
-  for (int i = 0; i < 2; ++i) ASSERT_TRUE(Save(Load(input_), input_, {.external_data = true}).ok());
-  EXPECT_THAT(folder_.List(), ElementsAre("in.onnx", "in.onnx.data"));
-  EXPECT_EQ(Weight(input_), weight_);
-}
-
-TEST_F(Io, KeepsTheDataOfARenamedInput) {
-  const std::string data = "pad" + weight_;
-  folder_.Write("sub/out.onnx.data", data);
-  const FuseResult result = Load(WriteExternal("out.onnx.data", 3));
-  ASSERT_TRUE(Save(result, folder_ / "sub/out.onnx").ok());
-  EXPECT_FALSE(Save(result, folder_ / "sub/out.onnx.data").ok());
-  EXPECT_EQ(folder_.Read("sub/out.onnx.data"), data);
-  EXPECT_EQ(Weight(folder_ / "sub/out.onnx"), weight_);
-}
-
-TEST_F(Io, AFailedWriteLeavesTheOldOutput) {
-  const FuseResult result = Load(input_);
-  const fs::path output = folder_.Write("out.onnx", "old");
-  folder_.Write("out.onnx.data", "old data");
-  rlimit limit = {};
-  getrlimit(RLIMIT_FSIZE, &limit);
-  const rlimit small = {1000, limit.rlim_max};
-  std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &small);
-  const absl::Status full = Save(result, output, {.external_data = true}).status();
-  setrlimit(RLIMIT_FSIZE, &limit);
-  EXPECT_THAT(full.message(), HasSubstr("out.onnx: File too large"));
-  EXPECT_FALSE(Save(result, output, {true, [](const fs::path&) { return absl::AbortedError(""); }}).ok());
-  EXPECT_THAT(Save(result, folder_ / "none/out.onnx").status().message(), HasSubstr("No such file"));
-  EXPECT_EQ(folder_.Read("out.onnx"), "old");
-  EXPECT_EQ(folder_.Read("out.onnx.data"), "old data");
-  EXPECT_THAT(folder_.List(), ElementsAre("in.onnx", "out.onnx", "out.onnx.data"));
-}
-
 TEST_F(Io, TextHoldsEveryBitOfTheWeights) {
   const FuseResult result = FuseBytes(ModelBytes(R"(g () => (float[3] w, float16[3] h, int8[2] i, bool[2] b)
       <float[3] w = {0.123456789, -inf, 1e-20}, float16[3] h = {}, int8[2] i = {-3, 4}, bool[2] b = {1, 0}> {})"),
@@ -168,6 +100,16 @@ TEST_F(Io, TextHoldsEveryBitOfTheWeights) {
   const std::string typed =
       "\xef\xbb\xbf" + absl::StrReplaceAll(folder_.Read("out.onnxtxt"), {{"\n", "\r\n"}});
   EXPECT_EQ(*Serialize(*Load(folder_.Write("typed.ONNXTXT", typed)).model), *Serialize(*result.model));
+}
+
+TEST_F(Io, AProgramSurvivesCrlfLineEnds) {
+  const FuseResult result = FuseBytes(bytes_, {.fuse_all = true}).value();
+  ASSERT_TRUE(Save(result, folder_ / "out.onnxtxt").ok());
+  const fs::path typed =
+      folder_.Write("typed.onnxtxt", absl::StrReplaceAll(folder_.Read("out.onnxtxt"), {{"\n", "\r\n"}}));
+  const auto program = [](const FuseResult& of) { return of.model->graph().nodes()[0]->String("program"); };
+  EXPECT_THAT(program(result), HasSubstr("\n"));
+  EXPECT_EQ(program(Load(typed)), program(result));
 }
 
 TEST_F(Io, KeepsMetadataAndWhatItDoesNotUnderstand) {
