@@ -34,6 +34,14 @@ absl::Status Prepare(std::unique_ptr<Model>& model, const Options& options) {
   return absl::OkStatus();
 }
 
+// Without an import, standard nodes mean what the runtime's newest opset says.
+bool IsOptimizable(const Model& model) {
+  if (model.opset() != 0) return model.opset() >= kOldestOpset;
+  bool has_standard_nodes = false;
+  model.ForEachNode([&](const Node& node) { has_standard_nodes |= node.domain().empty(); });
+  return !has_standard_nodes;
+}
+
 absl::StatusOr<FuseResult> Optimize(const std::function<absl::StatusOr<ModelFile>()>& read,
                                     const Options& options, const Pipeline& pipeline) try {
   if (options.progress) options.progress("load");
@@ -47,8 +55,7 @@ absl::StatusOr<FuseResult> Optimize(const std::function<absl::StatusOr<ModelFile
     result.input_stamps = std::move(file.stamps);
   }
   ABSL_RETURN_IF_ERROR(Prepare(result.model, options));
-  const int opset = result.model->opset();
-  if (opset != 0 && opset < kOldestOpset) return result;
+  if (!IsOptimizable(*result.model)) return result;
   PassContext context{options};
   ABSL_ASSIGN_OR_RETURN(result.passes, RunPipeline(pipeline, *result.model, context));
   if (!options.input_shapes.empty()) PinOutputShapes(*result.model);

@@ -1,9 +1,15 @@
 #include "onnx_fuse/rewriter.h"
 #include "passes/simplify/match.h"
 #include "passes/simplify/passes.h"
+#include "src/ir/operands.h"
 
 namespace onnx_fuse {
 namespace {
+
+// A graph's output keeps its name through an Identity, which older opsets lack for sequences.
+bool MayNeedMissingIdentity(const Value* output) {
+  return output && output->is_output() && !HasIdentity(*output);
+}
 
 void InlineIf(Node& node) {
   const std::optional<double> condition = UniformValue(node.input(0));
@@ -41,6 +47,7 @@ void InlineSingleIteration(Node& node) {
 Pass InlineControlFlow() {
   return NodePass("control-flow", "Inline an If with a constant condition, and a Loop that runs once",
                   [](Node& node, PassContext&) {
+                    if (std::ranges::any_of(node.outputs(), MayNeedMissingIdentity)) return;
                     if (node.Is("If")) InlineIf(node);
                     if (node.Is("Loop")) InlineSingleIteration(node);
                   });

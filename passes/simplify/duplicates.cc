@@ -1,3 +1,5 @@
+#include "passes/simplify/duplicates.h"
+
 #include <algorithm>
 #include <tuple>
 
@@ -40,21 +42,12 @@ size_t HashAll(const Tensor& tensor) {
   return hash;
 }
 
-// Only weights that start alike are read in full. Lazy ones would have to be computed, and their sources
-// have been compared already.
+// Only weights that start alike are read in full. Lazy ones were compared when they were made.
 void MergeWeights(const Graph& graph) {
   std::vector<Value*> weights = graph.initializers();
   std::erase_if(weights,
                 [](const Value* v) { return !v->constant() || v->constant()->is_lazy() || v->is_output(); });
-  for (const std::vector<Value*>& alike : Collisions(weights, HashHead)) {
-    for (const std::vector<Value*>& group : Collisions(alike, HashAll)) {
-      for (Value* value : group) {
-        if (*value->constant() == *group[0]->constant()) Rewriter::Replace(value, group[0]);
-        value->constant()->Evict();
-      }
-      group[0]->constant()->Evict();
-    }
-  }
+  for (const std::vector<Value*>& alike : Collisions(weights, HashHead)) MergeEqualWeights(alike);
 }
 
 // What a node computes. It is a copy, since the node may change or go while this is in the table.
@@ -99,6 +92,16 @@ void MergeNodes(const Model& model) {
 }
 
 }  // namespace
+
+void MergeEqualWeights(const std::vector<Value*>& weights) {
+  for (const std::vector<Value*>& group : Collisions(weights, HashAll)) {
+    for (Value* value : group) {
+      if (*value->constant() == *group[0]->constant()) Rewriter::Replace(value, group[0]);
+      value->constant()->Evict();
+    }
+    group[0]->constant()->Evict();
+  }
+}
 
 Pass MergeDuplicates() {
   return {"duplicates", "Merge equal weights and common subexpressions", [](Model& model, PassContext&) {

@@ -1,12 +1,12 @@
 // One walk infers each node's type again and folds it, so that shapes and constants uncover each other.
 #include <algorithm>
-#include <memory>
-#include <stdexcept>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "onnx_fuse/rewriter.h"
 #include "passes/simplify/evaluate.h"
+#include "passes/simplify/growth.h"
+#include "passes/simplify/lazy_results.h"
 #include "passes/simplify/match.h"
 #include "passes/simplify/passes.h"
 #include "src/ir/infer.h"
@@ -15,12 +15,10 @@
 namespace onnx_fuse {
 namespace {
 
-// A fold may add this much to the model, while all constants up to that size total less than the pool.
-// The limits depend on the model's state and not on its history, so a second run folds nothing more.
-constexpr int64_t kMaxGrowth = 1 << 20;
-constexpr int64_t kGrowthPool = 256 << 20;
-constexpr int64_t kFreeGrowth = 1024;
-// A result of this size that replaces its operands is computed when the model is saved.
+// The largest result of a fold that adds to the model. Up to the size of a shape, results are not counted.
+constexpr int64_t kMaxGrownBytes = 1 << 20;
+constexpr int64_t kFreeBytes = kMaxContents * sizeof(int64_t);
+// A result of this size is computed when the model is saved.
 constexpr int64_t kLazyBytes = 64 << 10;
 constexpr size_t kMaxLazyOutputs = 8;
 constexpr size_t kBatchNodes = 512;
@@ -75,14 +73,7 @@ bool FoldKnownContents(const Node& node) {
 
 class Folder {
  public:
-  Folder(const Model& model, const PassContext& context) : context_(context) {
-    for (const Graph* graph : model.graphs()) {
-      for (const Value* value : graph->initializers()) {
-        if (value->constant() && value->constant()->byte_size() <= kMaxGrowth)
-          pool_ += value->constant()->byte_size();
-      }
-    }
-  }
+  Folder(PassContext& context, LazyResults& lazy) : context_(context), lazy_(lazy) {}
 
   void Visit(Node& node) {
     if (std::ranges::any_of(node.inputs(),
@@ -93,15 +84,15 @@ class Folder {
     if (IsAnyOf(node, {"Identity", "Constant"}) || FoldKnownContents(node) || !CanFold(node)) return;
     const std::optional<int64_t> bytes = ResultBytes(node);
     if (!bytes) return Refuse(node, "the size of its result is unknown");
-    const bool grows = *bytes > kFreeGrowth && *bytes > FreedBytes(node);
+    const int64_t growth = *bytes > kFreeBytes ? *bytes - FreedBytes(node, *bytes) : 0;
+    const bool grows = growth > 0;
     // A widening Cast is how a model keeps its weights small.
-    if (grows && (*bytes > (node.Is("Cast") ? kLazyBytes : kMaxGrowth) || pool_ + *bytes > kGrowthPool)) {
-      return Refuse(node, absl::StrCat("it would add ", *bytes, " bytes to the model"));
+    if (grows && (*bytes > (node.Is("Cast") ? kLazyBytes : kMaxGrownBytes) ||
+                  !Afford(node.graph().model(), context_, growth))) {
+      return Refuse(node, absl::StrCat("it would add ", growth, " bytes to the model"));
     }
-    if (grows) pool_ += *bytes;
     if (FoldView(node)) return;
-    if (!grows && *bytes >= kLazyBytes && node.outputs().size() <= kMaxLazyOutputs &&
-        HasStaticOutputs(node)) {
+    if (*bytes >= kLazyBytes && node.outputs().size() <= kMaxLazyOutputs && HasStaticOutputs(node)) {
       return FoldLazily(node);
     }
     batch_.push_back(&node);
@@ -153,14 +144,23 @@ class Folder {
            !MayTrap(node);
   }
 
-  // An operand goes once all its readers are folded, and each of them may count its share.
-  int64_t FreedBytes(const Node& node) const {
+  // An operand goes once all its readers are folded. Several share it by the size of their results, but only
+  // if it pays for them all: otherwise the budget may leave one of them, and the operand with it.
+  int64_t FreedBytes(const Node& node, int64_t result_bytes) const {
     constexpr size_t kMaxSharers = 64;
     int64_t freed = 0;
-    for (const Value* input : node.inputs()) {
+    for (const Value* input : absl::flat_hash_set<const Value*>(node.inputs().begin(), node.inputs().end())) {
       if (input == nullptr || input->is_output() || input->uses().size() > kMaxSharers) continue;
-      if (std::ranges::all_of(input->uses(), [&](const Use& use) { return CanFold(*use.node); })) {
-        freed += Bytes(*input).value_or(0) / std::ssize(input->uses());
+      absl::flat_hash_set<const Node*> readers;
+      for (const Use& use : input->uses()) readers.insert(use.node);
+      const int64_t bytes = Bytes(*input).value_or(0);
+      int64_t results = 0;
+      for (const Node* reader : readers)
+        results += CanFold(*reader) ? ResultBytes(*reader).value_or(bytes + 1) : bytes + 1;
+      if (readers.size() == 1) {
+        freed += bytes;
+      } else if (results <= bytes) {
+        freed += result_bytes;
       }
     }
     return freed;
@@ -177,20 +177,7 @@ class Folder {
   void FoldLazily(Node& node) {
     if (std::ranges::any_of(node.inputs(), [&](const Value* input) { return IsPending(input); })) Flush();
     if (!CanFold(node)) return;
-    std::vector<std::pair<Value*, Tensor>> results;
-    for (Value* output : node.outputs()) {
-      if (output == nullptr || !output->is_used()) continue;
-      const Evaluation evaluation({{&node}}, {{output}});
-      if (const absl::Status status = evaluation.Check(); !status.ok()) return Refuse(node, status.message());
-      const auto produce = [evaluation](const Tensor::Sink& sink) {
-        const absl::StatusOr<std::vector<Tensor>> result = evaluation.Run();
-        if (!result.ok()) throw std::runtime_error(std::string(result.status().message()));
-        result->front().Stream(sink);
-      };
-      results.emplace_back(output, Tensor::Lazy(output->element_type(), *StaticDims(*output->shape()),
-                                                evaluation.inputs(), produce));
-    }
-    for (auto& [output, tensor] : results) Rewriter::ReplaceWithConstant(output, std::move(tensor));
+    if (const absl::Status status = lazy_.Fold(node); !status.ok()) Refuse(node, status.message());
   }
 
   // Only the values that are read from outside `nodes` become constants.
@@ -215,8 +202,8 @@ class Folder {
     context_.Trace(absl::StrCat("fold-constants: kept ", node.name(), ": ", reason));
   }
 
-  const PassContext& context_;
-  int64_t pool_ = 0;
+  PassContext& context_;
+  LazyResults& lazy_;
   std::vector<Node*> batch_;
   absl::flat_hash_set<const Node*> pending_;
   int64_t batch_bytes_ = 0;
@@ -228,9 +215,12 @@ Pass FoldConstants() {
   return {"fold-constants", "Infer shapes, and compute what does not depend on the inputs",
           [](Model& model, PassContext& context) {
             UnifyInputSizes(model);
-            Folder folder(model, context);
+            RecountGrowth(model, context);
+            LazyResults lazy;
+            Folder folder(context, lazy);
             model.ForEachNode([&](Node& node) { folder.Visit(node); });
             folder.Flush();
+            lazy.MergeEqual(model);
             return absl::OkStatus();
           }};
 }

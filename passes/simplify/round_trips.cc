@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "onnx_fuse/rewriter.h"
+#include "passes/simplify/growth.h"
 #include "passes/simplify/match.h"
 #include "passes/simplify/passes.h"
 #include "src/ir/operands.h"
@@ -30,7 +31,11 @@ class RoundTrip {
     for (std::vector<Value*> pending = {exit_.input(0)}; !pending.empty();) {
       Value* value = pending.back();
       pending.pop_back();
-      if (value == nullptr || IsUnaffected(*value) || IsMovableConstant(*value)) continue;
+      if (value == nullptr || IsUnaffected(*value)) continue;
+      if (IsMovableConstant(*value)) {
+        if (value->sole_consumer() == nullptr) copied_bytes_ += value->constant()->byte_size();
+        continue;
+      }
       Node* node = value->producer();
       if (node == nullptr || value->shape() != inside_) return false;
       if (IsInverse(*node)) {
@@ -49,6 +54,8 @@ class RoundTrip {
                                         [&](const Use& use) { return members.contains(use.node); });
            });
   }
+
+  int64_t copied_bytes() const { return copied_bytes_; }
 
   void Apply() { Rewriter::Replace(exit_.output(), Moved(exit_.input(0))); }
 
@@ -96,13 +103,15 @@ class RoundTrip {
   std::optional<std::vector<int64_t>> perm_;
   Rewriter rewriter_;
   std::vector<Node*> region_;
+  int64_t copied_bytes_ = 0;  // Of the constants that others read too.
   absl::flat_hash_map<const Value*, Value*> moved_;
 };
 
-void Rewrite(Node& node, PassContext&) {
+void Rewrite(Node& node, PassContext& context) {
   if (!HasOperands(node) || node.input(0)->rank() < 1 || node.output()->rank() < 1) return;
   if (node.Is("Transpose") ? !Permutation(node) : !IsReshape(&node)) return;
-  if (RoundTrip trip(node); trip.Match()) trip.Apply();
+  if (RoundTrip trip(node); trip.Match() && Afford(node.graph().model(), context, trip.copied_bytes()))
+    trip.Apply();
 }
 
 }  // namespace

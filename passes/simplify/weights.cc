@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "onnx_fuse/rewriter.h"
+#include "passes/simplify/growth.h"
 #include "passes/simplify/match.h"
 #include "passes/simplify/passes.h"
 
@@ -122,7 +123,7 @@ void Apply(Node& node, const Layer& layer, const Affine& affine) {
   Rewriter::Replace(node.output(), rewriter.Op(layer.node->op_type(), inputs, layer.node->attributes()));
 }
 
-void Rewrite(Node& node, PassContext&) {
+void Rewrite(Node& node, PassContext& context) {
   if (!IsAnyOf(node, {"BatchNormalization", "Mul", "Div", "Add", "Sub"}) || !HasOperands(node)) return;
   for (int i = 0; i < (IsAnyOf(node, {"Mul", "Add"}) ? 2 : 1); ++i) {
     const std::optional<Layer> layer = LayerBefore(node, node.input(i));
@@ -132,8 +133,9 @@ void Rewrite(Node& node, PassContext&) {
                                              : FromArithmetic(node, node.input(1 - i), *layer);
     if (!affine || !std::ranges::all_of(affine->scale, IsModerate)) continue;
     const Value& weight = *layer->node->input(1);
-    if (!affine->scale.empty() && !weight.sole_consumer() && weight.constant()->byte_size() > kMaxCopiedBytes)
-      continue;
+    const int64_t copied =
+        affine->scale.empty() || weight.sole_consumer() ? 0 : weight.constant()->byte_size();
+    if (copied > kMaxCopiedBytes || !Afford(node.graph().model(), context, copied)) continue;
     return Apply(node, *layer, *affine);
   }
 }

@@ -236,7 +236,9 @@ Dim Dim::Max(const Dim& a, const Dim& b) {
 }
 
 Dim Dim::Broadcast(const Dim& a, const Dim& b) {
-  if (a == b || b == 1 || SizeMeetings::Note(a, b)) return a;
+  if (a == b || b == 1) return a;
+  // Always the same one of two namesakes, so that all that follows their meetings agrees.
+  if (SizeMeetings::Note(a, b)) return Formula::Key(a) < Formula::Key(b) ? a : b;
   if (a == 1 || b.is_constant()) return b;
   if (a.is_constant() || a.IsAtLeast(2) || Formula::IsCapped(b, a)) return a;
   if (b.IsAtLeast(2) || Formula::IsCapped(a, b)) return b;

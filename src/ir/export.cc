@@ -38,6 +38,39 @@ bool IsDeclaredRight(const Value& value) {
          std::ranges::equal(*declared.shape, *value.shape(), agree);
 }
 
+bool IsFused(const Value& value) { return value.producer() && value.producer()->domain() == kFusedDomain; }
+
+// ONNX Runtime overrules a stale declaration by what it infers, but can infer nothing for a fused node. And
+// an If allocates its results as its branches declare them.
+void Correct(const Value& value, onnx::TypeProto::Tensor& declared) {
+  const Node* parent = value.graph().parent();
+  const bool needs_proof = IsFused(value) && parent != nullptr && !parent->Is("Loop");
+  if (!value.shape()) {
+    if (needs_proof && parent->Is("If")) declared.clear_shape();
+    return;
+  }
+  if (!declared.has_shape() && !(IsFused(value) && parent != nullptr)) return;
+  if (declared.shape().dim_size() != value.rank() || !declared.has_shape()) {
+    if (parent == nullptr && value.uses().empty()) return;
+    declared.mutable_shape()->clear_dim();
+    for (int i = 0; i < value.rank(); ++i) declared.mutable_shape()->add_dim();
+  }
+  for (int i = 0; i < value.rank(); ++i) {
+    onnx::TensorShapeProto::Dimension& dim = *declared.mutable_shape()->mutable_dim(i);
+    const Dim& size = (*value.shape())[i];
+    const bool contradicted = size.is_constant() && dim.has_dim_value() && size != dim.dim_value();
+    if (contradicted || needs_proof) dim.clear_value();
+    if (size.is_constant() && parent != nullptr && (contradicted || IsFused(value)))
+      dim.set_dim_value(size.value());
+  }
+}
+
+// ONNX's inference reads these operands, and cannot if they are external. All others that it reads are short.
+bool IsReadByInference(const Use& use) {
+  return use.index == 1 ? use.node->Is("Split") || use.node->Is("SplitToSequence")
+                        : use.index == 0 && use.node->Is("OneHot");
+}
+
 class Exporter {
  public:
   explicit Exporter(TensorTable& table) : table_(table) {}
@@ -98,15 +131,17 @@ class Exporter {
     onnx::TensorProto& tensor = *graph.add_initializer();
     tensor.set_name(value.name());
     table_.Write(value.is_input() ? *value.default_value() : *value.constant(), tensor);
+    if (std::ranges::any_of(value.uses(), IsReadByInference)) table_.Embed(tensor);
   }
 
-  // Inputs and outputs stay as they were declared. But ONNX Runtime cannot infer the type of a fused node's
-  // output, which a subgraph may have left out.
+  // Inputs and outputs stay as they were declared, but for what Correct changes.
   void WriteInterface(const Value& value, onnx::ValueInfoProto& proto) {
-    const bool fused = value.producer() != nullptr && value.producer()->domain() == kFusedDomain;
     if (Editor::Declared(value)) proto = *Editor::Declared(value);
-    if (!Editor::Declared(value) || (fused && proto.type().tensor_type().elem_type() == 0)) {
+    if (!Editor::Declared(value) || (IsFused(value) && proto.type().tensor_type().elem_type() == 0)) {
+      proto.clear_type();
       TypeToProto(value.type(), [&](const Dim& dim) { return SymbolName(dim); }, *proto.mutable_type());
+    } else if (proto.type().has_tensor_type() && (IsFused(value) || value.graph().parent() != nullptr)) {
+      Correct(value, *proto.mutable_type()->mutable_tensor_type());
     }
     proto.set_name(value.name());
   }
@@ -127,7 +162,7 @@ class Exporter {
     // for fused nodes, and in a fused model only what may be overwritten shares them with other kinds of
     // node.
     const auto& declared = Editor::Declared(value);
-    const bool named = value.producer()->domain() == kFusedDomain ||
+    const bool named = IsFused(value) ||
                        (declared && std::ranges::any_of(declared->type().tensor_type().shape().dim(),
                                                         &onnx::TensorShapeProto::Dimension::has_dim_param));
     const auto overwrites = [](const Use& use) {

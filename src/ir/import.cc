@@ -53,6 +53,16 @@ std::shared_ptr<const onnx::GraphProto> GraphExtras(const onnx::GraphProto& prot
   return extras;
 }
 
+// Of the graph's newest input. A declared shape may be stale, but runtimes make a Loop's counter and
+// condition to suit it.
+Type SubgraphInputType(const Graph& graph, const onnx::TypeProto& declared) {
+  Type type = InputType(declared);
+  const bool is_vector =
+      graph.parent()->Is("Loop") && graph.inputs().size() <= 2 && type.shape && !type.shape->empty();
+  type.shape = is_vector ? std::optional(UnknownShape(1)) : std::nullopt;
+  return type;
+}
+
 class Importer {
  public:
   Importer(Model& model, const TensorTable& table, const Node* call = nullptr)
@@ -161,7 +171,7 @@ class Importer {
       Editor::AddInput(*value);
       Editor::Declared(*value) = std::make_shared<onnx::ValueInfoProto>(info);
       Editor::MutableType(*value) =
-          graph.parent() ? WithoutSizes(info.type()) : InputType(info.type(), &name_counts_);
+          graph.parent() ? SubgraphInputType(graph, info.type()) : InputType(info.type(), &name_counts_);
     }
     return absl::OkStatus();
   }
@@ -175,6 +185,8 @@ class Importer {
     Editor::LoadedIndex(node) = call_ ? -1 : loaded_count_;
     ++loaded_count_;
     Editor::Extras(node) = NodeExtras(proto);
+    // ONNX Runtime knows its own domain without an import, except within a function.
+    if (node.domain() == kMicrosoftDomain) model_.ImportOpset(kMicrosoftDomain, 1);
     for (const std::string& output : proto.output()) {
       Value* value = nullptr;
       if (!output.empty()) {
@@ -280,9 +292,22 @@ onnx::GraphProto BodyOf(const onnx::FunctionProto& function) {
   return graph;
 }
 
+// Of several imports of one domain, ONNX Runtime heeds the last.
+void CopyImports(const onnx::ModelProto& from, onnx::ModelProto& to) {
+  const auto domain = [](const onnx::OperatorSetIdProto& opset) {
+    return opset.domain() == "ai.onnx" ? std::string_view() : opset.domain();
+  };
+  absl::flat_hash_map<std::string_view, onnx::OperatorSetIdProto*> known;
+  for (const onnx::OperatorSetIdProto& opset : from.opset_import()) {
+    onnx::OperatorSetIdProto*& copy = known[domain(opset)];
+    if (copy == nullptr) copy = to.add_opset_import();
+    *copy = opset;
+  }
+}
+
 void CopyHeader(const onnx::ModelProto& from, onnx::ModelProto& to) {
   to.set_ir_version(from.ir_version());
-  *to.mutable_opset_import() = from.opset_import();
+  CopyImports(from, to);
   if (from.has_producer_name()) to.set_producer_name(from.producer_name());
   if (from.has_producer_version()) to.set_producer_version(from.producer_version());
   if (from.has_domain()) to.set_domain(from.domain());

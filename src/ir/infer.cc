@@ -48,7 +48,15 @@ Graph* Body(const Node& node, std::string_view name) {
 Types If(const Node& node) {
   const Graph* yes = Body(node, "then_branch");
   const Graph* no = Body(node, "else_branch");
-  if (!yes || !no || yes->outputs().size() != no->outputs().size()) return {};
+  if (!yes || !no) return {};
+  SizeMeetings in_yes;
+  InferGraph(*yes);
+  in_yes.Stop();
+  SizeMeetings in_no;
+  InferGraph(*no);
+  in_no.Stop();
+  SizeMeetings::NoteCommon(in_yes, in_no);
+  if (yes->outputs().size() != no->outputs().size()) return {};
   Types types;
   for (size_t i = 0; i < yes->outputs().size(); ++i) {
     types.push_back(Join(yes->outputs()[i]->type(), no->outputs()[i]->type()));
@@ -118,6 +126,8 @@ Types Scan(const Node& node, const Graph& body) {
 }
 
 Types ControlFlow(const Node& node) {
+  if (node.Is("If")) return If(node);
+  const SizeMeetings ignored;  // A body may never run.
   const Graph* body = Body(node, "body");
   if (body != nullptr && body->inputs().size() == node.inputs().size()) {
     const size_t count = node.inputs().size();
@@ -126,7 +136,7 @@ Types ControlFlow(const Node& node) {
       return Scan(node, *body);
   }
   for (const Graph* graph : node.subgraphs()) InferGraph(*graph);
-  return node.Is("If") ? If(node) : Types();
+  return {};
 }
 
 Types FusedCall(const Node& node) {
@@ -144,21 +154,32 @@ Types FusedCall(const Node& node) {
   return types;
 }
 
+// ONNX's inference, less what ONNX Runtime may compute otherwise. Its sizes are not believed for an operator
+// that has a rule here, which mostly exists because the two differ, nor for those listed.
+Types InferCautiously(const Node& node, bool has_rule) {
+  Types types = InferWithOnnx(node);
+  const bool doubtful = has_rule || node.Is("DeformConv") || node.Is("MaxUnpool") || node.Is("DFT");
+  for (Type& type : types) {
+    // ONNX Runtime's classical ML operators even differ in rank.
+    if (!node.domain().empty()) type.shape.reset();
+    if (doubtful && type.shape) type.shape = UnknownShape(type.shape->size());
+  }
+  return types;
+}
+
 Types OutputTypes(const Node& node) {
   if (!node.subgraphs().empty()) return ControlFlow(node);
   if (node.domain() == kFusedDomain) return FusedCall(node);
   const Rule rule = FindRule(node);
   const bool ranked =
       std::ranges::all_of(node.inputs(), [](const Value* input) { return !input || input->shape(); });
-
-  if (rule != nullptr && ranked && node.input(0) != nullptr && node.graph().model().opset() >= kOldestOpset) {
-    Types types = rule(node);
-    if (types.size() >= node.outputs().size()) return types;
-    Types rest = InferWithOnnx(node);
-    for (size_t i = types.size(); i < rest.size(); ++i) types.push_back(std::move(rest[i]));
-    return types;
-  }
-  return InferWithOnnx(node);
+  const bool applies = rule == InferEinsum || (node.graph().model().opset() >= kOldestOpset &&
+                                               (rule == InferReshape || (rule != nullptr && ranked)));
+  Types types = applies && node.input(0) != nullptr ? rule(node) : Types();
+  if (types.size() >= node.outputs().size() || rule == InferEinsum) return types;
+  Types rest = InferCautiously(node, rule != nullptr);
+  for (size_t i = types.size(); i < rest.size(); ++i) types.push_back(std::move(rest[i]));
+  return types;
 }
 
 // An invalid graph can give sizes that no tensor has.
@@ -184,16 +205,12 @@ void SetContents(const Node& node, Type& type) {
   }
 }
 
-// The file's value_info may be stale, so it only says what inference cannot, and never a size.
+// A runtime checks the element types that a file declares, but not the shapes, which may be stale.
 void UseDeclaration(const Value& value, Type& type) {
-  if (!Editor::Declared(value) || type.container || (type.shape && type.element != ElementType::kUnknown))
-    return;
-  const Type declared = WithoutSizes(Editor::Declared(value)->type());
-  if (type.element == ElementType::kUnknown) {
-    type.element = declared.element;
-    type.container = declared.container;
-  }
-  if (!type.shape && !value.producer()->domain().empty()) type.shape = declared.shape;
+  if (!Editor::Declared(value) || type.container || type.element != ElementType::kUnknown) return;
+  const Type declared = InputType(Editor::Declared(value)->type());
+  type.element = declared.element;
+  type.container = declared.container;
 }
 
 std::vector<Dim*> NamedInputSizes(const Model& model) {

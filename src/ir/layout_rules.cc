@@ -1,5 +1,7 @@
 // Shapes of the operators that move elements, or make them from a shape.
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "src/ir/operands.h"
 #include "src/ir/rules.h"
@@ -24,44 +26,6 @@ std::optional<Shape> SizesIn(const Value* value) {
     if (size.HasUnknown() && !size.IsAtLeast(0)) size = Dim::Unknown();
   }
   return sizes;
-}
-
-// The size that -1 stands for. Equal sizes cancel first, since a product of sums is hard to divide.
-Dim Remainder(Shape input, const Shape& others) {
-  Dim divisor = 1;
-  for (const Dim& size : others) {
-    const auto match = std::ranges::find(input, size);
-    if (match != input.end() && size != 0) {
-      input.erase(match);
-    } else {
-      divisor = divisor * size;
-    }
-  }
-  const Dim total = Product(input);
-  if (std::optional<Dim> quotient = Dim::ExactDiv(total, divisor)) return *quotient;
-  const bool divides = !total.is_constant() && divisor.is_constant() && divisor.value() > 0;
-  return divides ? Dim::FloorDiv(total, divisor.value()) : Dim::Unknown();
-}
-
-Types Reshape(const Node& node) {
-  std::optional<Shape> shape = ElementsOf(node.input(1));
-  if (!shape) return Rearranged(node, std::nullopt);
-  const Shape& input = InputShape(node);
-  Shape known;
-  size_t open = 0;
-  for (size_t i = 0; i < shape->size(); ++i) {
-    Dim& size = (*shape)[i];
-    if (size == 0 && node.Int("allowzero", 0) == 0) size = i < input.size() ? input[i] : -1;
-    if (size.IsAtLeast(0) || std::ranges::count(input, size) > 0) {
-      known.push_back(size);
-    } else {
-      size = Dim::Unknown();
-      open = i;
-    }
-  }
-  if (known.size() == shape->size()) SizeMeetings::Note(Product(input), Product(known));
-  if (known.size() + 1 == shape->size()) (*shape)[open] = Remainder(input, known);
-  return Rearranged(node, shape);
 }
 
 Types Flatten(const Node& node) {
@@ -132,24 +96,34 @@ Types Split(const Node& node) {
   return types;
 }
 
+// What the parts of a Concat have on another axis than the one they are joined on. ONNX Runtime lets a part
+// that is empty there have any other sizes, so only one that cannot be empty speaks for all.
+Dim SharedSize(const std::vector<const Shape*>& parts, size_t joined, size_t axis) {
+  std::optional<Dim> binding;
+  const Dim& first = (*parts[0])[axis];
+  bool agree = true;
+  for (const Shape* part : parts) {
+    const Dim& size = (*part)[axis];
+    agree &= size == first || SizeMeetings::Note(first, size);
+    if (!(*part)[joined].IsAtLeast(1)) continue;
+    if (!binding || size.is_constant() || (binding->HasUnknown() && !size.HasUnknown())) binding = size;
+  }
+  return binding ? *binding : agree ? (*parts.back())[axis] : Dim::Unknown();
+}
+
 Types Concat(const Node& node) {
   Shape shape = InputShape(node);
   const auto axis = NormalizeAxis(node.Int("axis", 0), std::ssize(shape));
   if (!axis) return {};
+  std::vector<const Shape*> parts;
   Dim total;
   for (const Value* input : node.inputs()) {
     if (input == nullptr || input->rank() != std::ssize(shape)) return {};
-    const Shape& part = *input->shape();
-    // ONNX Runtime lets an empty part have any other sizes.
-    if (part[*axis] == 0) continue;
-    for (size_t i = 0; i < shape.size(); ++i) {
-      if (i != *axis) SizeMeetings::Note(shape[i], part[i]);
-      if (total == 0 || part[i].is_constant() || (shape[i].HasUnknown() && !part[i].HasUnknown()))
-        shape[i] = part[i];
-    }
-    total = total + part[*axis];
+    if ((*input->shape())[*axis] != 0) parts.push_back(&*input->shape());
+    total = total + (*input->shape())[*axis];
   }
-  shape[*axis] = total;
+  for (size_t i = 0; i < shape.size() && !parts.empty(); ++i)
+    shape[i] = i == *axis ? total : SharedSize(parts, *axis, i);
   return Rearranged(node, shape);
 }
 
@@ -175,33 +149,64 @@ Types Tile(const Node& node) {
   return Rearranged(node, shape);
 }
 
+// The axes that a Pad or a Resize lists, or else all.
+std::optional<std::vector<int64_t>> ListedAxes(const Node& node, std::optional<std::vector<int64_t>> axes) {
+  if (axes && axes->empty()) {
+    axes->resize(node.input(0)->rank());
+    std::iota(axes->begin(), axes->end(), 0);
+  }
+  return NormalizeAxes(std::move(axes), node.input(0)->rank());
+}
+
 Types Pad(const Node& node) {
   Shape shape = InputShape(node);
   const auto* fixed = node.Find<std::vector<int64_t>>("pads");
   const auto pads = fixed ? Shape(fixed->begin(), fixed->end()) : ElementsOf(node.input(1));
-  if (!pads || node.input(3) != nullptr || pads->size() != 2 * shape.size()) return {};
-  for (size_t i = 0; i < shape.size(); ++i) shape[i] = shape[i] + (*pads)[i] + (*pads)[i + shape.size()];
+  const auto axes = ListedAxes(node, node.Ints("", 3));
+  if (!pads || !axes || pads->size() != 2 * axes->size()) return {};
+  for (size_t i = 0; i < axes->size(); ++i)
+    shape[(*axes)[i]] = shape[(*axes)[i]] + (*pads)[i] + (*pads)[i + axes->size()];
   return Rearranged(node, shape);
 }
 
-// ONNX's rule gives symbolic sizes up, even where the scale is 1.
+Dim Scaled(const Dim& size, double scale) {
+  if (!(scale > 0 && scale <= 1024)) return Dim::Unknown();
+  if (scale == std::floor(scale)) return size * static_cast<int>(scale);
+  if (!size.is_constant() || size.value() > INT32_MAX) return Dim::Unknown();
+  // ONNX multiplies in float64 and ONNX Runtime in float32, so that 10 × 0.7 is 6 or 7.
+  const auto exact = static_cast<int64_t>(static_cast<double>(size.value()) * scale);
+  const auto rounded = static_cast<int64_t>(static_cast<float>(size.value()) * static_cast<float>(scale));
+  return exact == rounded ? exact : Dim::Unknown();
+}
+
+std::optional<std::vector<double>> ScalesOf(const Node& node) {
+  if (const auto* scales = node.Find<std::vector<float>>("scales")) return {{scales->begin(), scales->end()}};
+  const Value* operand = node.input(node.graph().model().opset() < 11 ? 1 : 2);
+  return operand && operand->constant() ? operand->constant()->ToDoubles() : std::nullopt;
+}
+
 Types Resize(const Node& node) {
   Shape shape = InputShape(node);
-  if (node.Find<std::vector<int64_t>>("axes") ||
-      node.String("keep_aspect_ratio_policy", "stretch") != "stretch") {
-    return {};
-  }
-  if (const auto sizes = SizesIn(node.input(3)); sizes && sizes->size() == shape.size())
-    return Rearranged(node, sizes);
-  const Value* operand = node.input(node.graph().model().opset() < 11 ? 1 : 2);
-  const auto scales = operand && operand->constant() ? operand->constant()->ToDoubles() : std::nullopt;
-  if (!scales || scales->size() != shape.size() || StaticDims(shape)) return {};
-  for (size_t i = 0; i < shape.size(); ++i) {
-    const double scale = (*scales)[i];
-    const bool whole = scale >= 1 && scale <= 1024 && scale == static_cast<int>(scale);
-    shape[i] = whole ? shape[i] * static_cast<int>(scale) : Dim::Unknown();
+  const auto axes = ListedAxes(node, node.Ints("axes"));
+  if (!axes) return {};
+  const auto sizes = SizesIn(node.input(3));
+  const auto scales = ScalesOf(node);
+  const bool by_sizes = sizes && sizes->size() == axes->size() &&
+                        node.String("keep_aspect_ratio_policy", "stretch") == "stretch";
+  // ONNX scales the region of interest, and ONNX Runtime the whole.
+  const bool by_scales = scales && scales->size() == axes->size() &&
+                         node.String("coordinate_transformation_mode") != "tf_crop_and_resize";
+  for (size_t i = 0; i < axes->size(); ++i) {
+    Dim& size = shape[(*axes)[i]];
+    size = by_sizes ? (*sizes)[i] : by_scales ? Scaled(size, (*scales)[i]) : Dim::Unknown();
   }
   return Rearranged(node, shape);
+}
+
+// Runtimes disagree on the indices of a scalar.
+Types NonZero(const Node& node) {
+  const int rank = node.input(0)->rank();
+  return {{ElementType::kInt64, Shape{rank > 0 ? rank : Dim::Unknown(), Dim::Unknown()}}};
 }
 
 Types ConstantOfShape(const Node& node) {
@@ -238,7 +243,7 @@ Types Size(const Node& node) { return {{ElementType::kInt64, Shape(), {{Product(
 }  // namespace
 
 void AddLayoutRules(RuleTable& rules) {
-  rules.insert({{"Reshape", Reshape},
+  rules.insert({{"Reshape", InferReshape},
                 {"Flatten", Flatten},
                 {"Squeeze", Squeeze},
                 {"Unsqueeze", Unsqueeze},
@@ -251,6 +256,8 @@ void AddLayoutRules(RuleTable& rules) {
                 {"Tile", Tile},
                 {"Pad", Pad},
                 {"Resize", Resize},
+                {"Upsample", Resize},
+                {"NonZero", NonZero},
                 {"ConstantOfShape", ConstantOfShape},
                 {"Range", Range},
                 {"Shape", ShapeOf},

@@ -102,11 +102,19 @@ Types Slide(const Node& node, const Dim& channels, const Shape& kernel) {
   return {{node.Is("ConvInteger") ? ElementType::kInt32 : node.input(0)->element_type(), std::move(shape)}};
 }
 
-Types Conv(const Node& node) {
-  if (node.input(0)->rank() < 3 || node.input(1) == nullptr || node.input(1)->rank() < 3) return {};
-  const Shape& weight = *node.input(1)->shape();
+Types Convolve(const Node& node, const Value* weights) {
+  if (node.input(0)->rank() < 3 || weights == nullptr || weights->rank() < 3) return {};
+  const Shape& weight = *weights->shape();
   return Slide(node, node.Is("ConvTranspose") ? weight[1] * node.Int("group", 1) : weight[0],
                Shape(weight.begin() + 2, weight.end()));
+}
+
+Types Conv(const Node& node) { return Convolve(node, node.input(1)); }
+
+Types QuantizedConv(const Node& node) {
+  Types types = node.input(7) ? Convolve(node, node.input(3)) : Types();
+  for (Type& type : types) type.element = node.input(7)->element_type();
+  return types;
 }
 
 Types Pool(const Node& node) {
@@ -181,6 +189,36 @@ Types EmbedLayerNormalization(const Node& node) {
   return {type, {ElementType::kInt32, Shape{type.shape->front()}}, type};
 }
 
+Types SameRank(const Node& node) {
+  return {{node.input(0)->element_type(), UnknownShape(node.input(0)->rank())}};
+}
+
+Types QuantizedArithmetic(const Node& node) {
+  if (node.input(3) == nullptr) return {};
+  return {{node.input(0)->element_type(), BroadcastShapes(*node.input(0)->shape(), *node.input(3)->shape())}};
+}
+
+Types QuantizedAttention(const Node& node) {
+  Types types = node.input(3) ? Attention(node) : Types();
+  for (Type& type : types) type.element = node.input(3)->element_type();
+  return types;
+}
+
+Types QuantizedGemm(const Node& node) {
+  return {{node.input(8) ? node.input(8)->element_type() : ElementType::kFloat32, UnknownShape(2)}};
+}
+
+// The last size depends on how many elements a byte holds.
+Types QuantizedGather(const Node& node) {
+  const auto axis = NormalizeAxis(node.Int("gather_axis", 0), node.input(0)->rank());
+  if (!axis || node.input(1) == nullptr || node.input(2) == nullptr) return {};
+  Shape shape = *node.input(0)->shape();
+  if (node.input(0)->element_type() == ElementType::kUint8) shape.back() = Dim::Unknown();
+  shape.insert(shape.erase(shape.begin() + *axis), node.input(1)->shape()->begin(),
+               node.input(1)->shape()->end());
+  return {{node.input(2)->element_type(), std::move(shape)}};
+}
+
 Types Quantize(const Node& node) {
   return {{node.input(2) ? node.input(2)->element_type() : ElementType::kUint8, node.input(0)->shape()}};
 }
@@ -231,13 +269,15 @@ void AddMathRules(RuleTable& rules) {
   // ONNX Runtime has these two in the standard domain in every opset.
   Add(rules, Normalization, {"LayerNormalization", "SimplifiedLayerNormalization"});
   Add(rules, Arithmetic,
-      {"Add", "Sub", "Mul", "Div", "Pow", "Mod", "Min", "Max", "Sum", "Mean", "BitShift", "BitwiseAnd",
-       "BitwiseOr", "BitwiseXor"});
+      {"Add", "Sub", "Mul", "Div", "Pow", "Mod", "Min", "Max", "Sum", "Mean", "PRelu", "BitShift",
+       "BitwiseAnd", "BitwiseOr", "BitwiseXor"});
   Add(rules, Predicate, {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "And", "Or", "Xor"});
   Add(rules, Conv, {"Conv", "ConvInteger", "ConvTranspose"});
   Add(rules, Pool, {"MaxPool", "AveragePool", "LpPool"});
   rules.insert({{"Where", Where},
                 {"STFT", Stft},
+                {"Einsum", InferEinsum},
+                {"QLinearConv", QuantizedConv},
                 {"Cast", Cast},
                 {"MatMul", MatMul},
                 {"MatMulInteger", MatMulInteger}});
@@ -246,12 +286,18 @@ void AddMathRules(RuleTable& rules) {
 void AddMicrosoftRules(RuleTable& rules) {
   Add(rules, Same,
       {"Gelu", "BiasGelu", "FastGelu", "QuickGelu", "BiasSoftmax", "BiasAdd", "GroupNorm", "RotaryEmbedding",
-       "Trilu", "QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax"});
+       "Trilu", "QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax", "MoE", "QMoE"});
+  Add(rules, SameRank, {"FusedGemm", "QLinearAveragePool", "QLinearGlobalAveragePool"});
+  Add(rules, QuantizedArithmetic, {"QLinearAdd", "QLinearMul"});
   Add(rules, SkipNormalization, {"SkipLayerNormalization", "SkipSimplifiedLayerNormalization"});
   Add(rules, ScaledMatMul, {"DynamicQuantizeMatMul", "MatMulIntegerToFloat"});
   rules.insert({{"FusedMatMul", MatMul},
                 {"FusedConv", Conv},
                 {"MatMulNBits", MatMulNBits},
+                {"MatMulBnb4", MatMulNBits},
+                {"QAttention", QuantizedAttention},
+                {"QGemm", QuantizedGemm},
+                {"GatherBlockQuantized", QuantizedGather},
                 {"Attention", Attention},
                 {"MultiHeadAttention", MultiHeadAttention},
                 {"GroupQueryAttention", GroupQueryAttention},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "onnx/onnx_pb.h"
 #include "src/ir/type.h"
 
 namespace onnx_fuse {
@@ -99,6 +100,15 @@ std::optional<SliceRange> Clamp(const SliceAxis& slice, const Dim& size) {
   const std::optional<Dim> end = ClampIndex(slice.end, size);
   if (!first || !end) return std::nullopt;
   return SliceRange{*first, Dim::FloorDiv(Dim::Max(*end - *first, 0) - 1, slice.step) + 1};
+}
+
+bool HasIdentity(const Value& value) {
+  const onnx::TypeProto* container = value.type().container.get();
+  if (container == nullptr) return true;
+  const int opset = value.graph().model().opset();
+  return container->has_optional_type()
+             ? opset >= 16
+             : opset >= 14 && container->sequence_type().elem_type().has_tensor_type();
 }
 
 std::optional<std::vector<Dim>> ElementsOf(const Value* value) {

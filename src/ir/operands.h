@@ -32,6 +32,9 @@ struct SliceRange {
 };
 std::optional<SliceRange> Clamp(const SliceAxis& slice, const Dim& size);
 
+// Whether the model's opset has an Identity for the value's type.
+bool HasIdentity(const Value& value);
+
 // The elements of an integer vector of known length. Those that are not known are new symbols.
 std::optional<std::vector<Dim>> ElementsOf(const Value* value);
 

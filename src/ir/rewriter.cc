@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "src/ir/editor.h"
 #include "src/ir/infer.h"
+#include "src/ir/operands.h"
 
 namespace onnx_fuse {
 namespace {
@@ -111,7 +112,8 @@ bool Rewriter::Replace(Value* from, Value* to) {
     changed = true;
   }
   if (from->is_output() && !CanBeOutput(*to, graph)) {
-    if (producer == nullptr || (producer->Is("Identity") && producer->input(0) == to)) {
+    if (producer == nullptr || (producer->Is("Identity") && producer->input(0) == to) ||
+        !HasIdentity(*from)) {
       if (changed) Editor::CountChange(graph.model());
       return changed;
     }

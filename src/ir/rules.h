@@ -21,6 +21,10 @@ void AddLayoutRules(RuleTable& rules);
 void AddMathRules(RuleTable& rules);
 void AddMicrosoftRules(RuleTable& rules);
 
+// These two also take inputs of unknown rank.
+Types InferReshape(const Node& node);
+Types InferEinsum(const Node& node);
+
 Types InferWithOnnx(const Node& node);
 
 // The elements of the first output, given its type, which has a small static shape.

@@ -5,6 +5,7 @@
 #include <optional>
 #include <ranges>
 #include <string>
+#include <utility>
 
 namespace onnx_fuse {
 namespace {
@@ -22,20 +23,41 @@ std::optional<std::map<std::string, Dim>> SymbolsByName(const Dim& dim) {
 
 }  // namespace
 
-SizeMeetings::SizeMeetings() { collector = this; }
-SizeMeetings::~SizeMeetings() { collector = nullptr; }
+SizeMeetings::SizeMeetings() : outer_(std::exchange(collector, this)) {}
+SizeMeetings::~SizeMeetings() { Stop(); }
 
-bool SizeMeetings::Note(const Dim& a, const Dim& b) {
-  if (collector == nullptr || a == b || a.HasUnknown() || a.ToString() != b.ToString()) return false;
+void SizeMeetings::Stop() {
+  if (collector == this) collector = outer_;
+}
+
+bool SizeMeetings::AreNamesakes(const Dim& a, const Dim& b) {
+  if (a.is_constant() || b.is_constant() || a == b || a.HasUnknown() || a.ToString() != b.ToString())
+    return false;
   const auto left = SymbolsByName(a);
   const auto right = SymbolsByName(b);
-  if (!left || !right || !std::ranges::equal(std::views::keys(*left), std::views::keys(*right))) return false;
+  return left && right && std::ranges::equal(std::views::keys(*left), std::views::keys(*right));
+}
+
+bool SizeMeetings::Note(const Dim& a, const Dim& b) {
+  if (!AreNamesakes(a, b)) return false;
+  if (collector == nullptr) return true;
+  const auto left = SymbolsByName(a);
+  const auto right = SymbolsByName(b);
   for (const auto& [name, symbol] : *left) {
     const Dim kept = collector->Representative(symbol);
     const Dim other = collector->Representative(right->at(name));
     if (kept != other) collector->parents_[other] = kept;
   }
   return true;
+}
+
+void SizeMeetings::NoteCommon(const SizeMeetings& a, const SizeMeetings& b) {
+  absl::flat_hash_map<std::pair<Dim, Dim>, Dim> firsts;
+  for (const auto& [child, parent] : a.parents_) {
+    for (const Dim& symbol : {child, parent})
+      Note(firsts.try_emplace({a.Representative(symbol), b.Representative(symbol)}, symbol).first->second,
+           symbol);
+  }
 }
 
 Dim SizeMeetings::Representative(Dim symbol) const {

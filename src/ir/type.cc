@@ -79,12 +79,4 @@ Type InputType(const onnx::TypeProto& proto, std::map<std::string, int>* name_co
   });
 }
 
-Type WithoutSizes(const onnx::TypeProto& proto) {
-  Type type = InputType(proto);
-  if (type.shape) type.shape = UnknownShape(type.shape->size());
-  // Exporters also write an empty shape where they mean that they do not know it.
-  if (type.shape && type.shape->empty()) type.shape.reset();
-  return type;
-}
-
 }  // namespace onnx_fuse

@@ -30,8 +30,6 @@ void TypeToProto(const Type& type, const std::function<std::string(const Dim&)>&
 // The type of a model's input. A placeholder such as "?" is an unknown size. With `name_counts`, each use of
 // a name is a symbol of its own.
 Type InputType(const onnx::TypeProto& proto, std::map<std::string, int>* name_counts = nullptr);
-// What is left of a type that may be stale: its element type and rank.
-Type WithoutSizes(const onnx::TypeProto& proto);
 
 }  // namespace onnx_fuse
 

@@ -92,6 +92,46 @@ TEST(Infer, FollowsSizesThroughShapeArithmetic) {
             "[s]");
 }
 
+TEST(Infer, BelievesAComputedReshapeSizeOnlyIfAZeroWouldNotDiffer) {
+  const auto reshaped = [](std::string_view type, std::string_view target) {
+    return ShapeOfY(
+        absl::StrCat(type, " x, float[b,s] ids"),
+        absl::StrCat(
+            "<int64[1] open = {-1}, int64[1] six = {6}> { b = Shape<end=1>(ids)  s = Shape<start=1>(ids)"
+            " rows = Mul(b, s)  t = Concat<axis=0>(",
+            target, ")  y = Reshape(x, t) }"));
+  };
+  EXPECT_EQ(reshaped("float[b,s,2,3]", "b, s, six"), "[b,s,6]");
+  EXPECT_EQ(reshaped("float[b,s,6]", "rows, six"), "[b*s,6]");
+  EXPECT_EQ(reshaped("float[n]", "six, b, s"), "[6,b,s]");
+  EXPECT_EQ(reshaped("float[n,6]", "b, open"), "[?,?]");
+  EXPECT_EQ(reshaped("float[n,6]", "b, six"), "[n,6]");
+}
+
+TEST(Infer, EinsumBroadcasts) {
+  const auto einsum = [](std::string_view equation) {
+    return ShapeOfY("float[1,3,4] p, float[n,4,5] q",
+                    absl::StrCat("{ y = Einsum<equation=\"", equation, "\">(p, q) }"));
+  };
+  EXPECT_EQ(einsum("...ij, ...jk -> k...i"), "[5,n,3]");
+  EXPECT_EQ(einsum("bzj,bja"), "[5,3]");
+  EXPECT_EQ(einsum("bZj,bjA->bZA"), "[n,3,5]");
+  EXPECT_EQ(einsum("bZj,bja"), "unknown");
+  EXPECT_EQ(einsum("ij,jk->ik"), "unknown");
+}
+
+TEST(Infer, NamesakesMustMeetInBothBranches) {
+  const auto are_equal = [](std::string_view otherwise) {
+    const auto model = Parse(absl::StrCat(R"(g (float[n] a, float[n] b, bool c) => (float[?] y) {
+        y = If(c) <then_branch = t () => (float[?] p) { p = Add(a, b) }, else_branch = e () => (float[?] q) {)",
+                                          otherwise, "}> }"));
+    EXPECT_EQ(ToString(*FindValue(*model, "p").shape()), "[n]");
+    return FindValue(*model, "a").shape() == FindValue(*model, "b").shape();
+  };
+  EXPECT_TRUE(are_equal("q = Mul(b, a)"));
+  EXPECT_FALSE(are_equal("q = Neg(b)"));
+}
+
 TEST(Infer, KnowsWindowsAndMicrosoftOperators) {
   EXPECT_EQ(
       ShapeOfY("float[b,3,h,9] x, float[8,3,3,3] w", "{ y = Conv<pads=[1,1,1,1], strides=[1,2]>(x, w) }"),
@@ -105,7 +145,7 @@ TEST(Infer, KnowsWindowsAndMicrosoftOperators) {
 
 TEST(Infer, DoesNotTrustDeclaredSizes) {
   EXPECT_EQ(ShapeOfY("float[b] x", "<float[1] t> { t = Relu(x)  y = Neg(t) }"), "[b]");
-  EXPECT_EQ(ShapeOfY("float[b] x", "<float[1,2] t> { t = custom.Op(x)  y = Neg(t) }"), "[?,?]");
+  EXPECT_EQ(ShapeOfY("float[b] x", "<float[1,2] t> { t = custom.Op(x)  y = Neg(t) }"), "unknown");
   const auto model = Parse(R"(g (float["None","None"] x) => (float[] y) { y = Relu(x) })");
   EXPECT_NE(FindValue(*model, "x").shape()->at(0), FindValue(*model, "x").shape()->at(1));
 }

@@ -56,19 +56,16 @@ def run(model, feed, level, library=None):
     return result
 
 
-def compare(original, fused, feed, library, judge_by):
-    """Returns at how many levels the original ran and was trusted. Raises Failure if the fused model did worse.
+def compare(original, fused, feed, library, judge):
+    """Returns at how many levels the original is right. Raises Failure if the fused model is not right there too.
 
-    `judge_by(outputs)` takes the original's outputs, and gives a function that asserts on the fused model's. It gives
-    None if the original's are themselves wrong.
+    `judge(outputs)` raises an AssertionError if they are wrong.
     """
     compared = 0
     for level in LEVELS:
         try:
-            judge = judge_by(run(original, feed, level))
-        except Failure:
-            continue
-        if judge is None:
+            judge(run(original, feed, level))
+        except (Failure, AssertionError):
             continue
         for used in (None, library) if library else (None,):
             try:

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "tests/simplify/simplify.h"
 
 namespace onnx_fuse::testing {
@@ -44,6 +45,38 @@ TEST(Fold, DoesNotGrowTheModel) {
   const FuseResult untied = Simplify(absl::StrCat(kHead, "y = MatMul(x, t) }"));
   EXPECT_EQ(Ops(untied), "MatMul");
   EXPECT_TRUE(FindValue(*untied.model, "t").constant()->is_lazy());
+}
+
+// Repeats the texts, with $0 for the layer's number and $1 for the next one's.
+std::string Layers(int count, std::string_view type, std::string_view weights, std::string_view nodes) {
+  std::string declared;
+  std::string body;
+  for (int i = 0; i < count; ++i) {
+    absl::StrAppend(&declared, ", ", absl::StrReplaceAll(weights, {{"$0", absl::StrCat(i)}}));
+    body += absl::StrReplaceAll(nodes, {{"$0", absl::StrCat(i)}, {"$1", absl::StrCat(i + 1)}});
+  }
+  return absl::StrCat("g (", type, " x0) => (", type, " x", count,
+                      ") <float[64,64,3,3] shared = {}, float[64] ones = {}", declared, "> {", body, "}");
+}
+
+TEST(Fold, AllThatGrowsSharesOneBudget) {
+  const std::string texts[] = {
+      Layers(12, "float[1,256]", "float[256,2] a$0 = {}, float[2,256] b$0 = {}",
+             "w$0 = MatMul(a$0, b$0)  m$0 = Add(x$0, w$0)  x$1 = ReduceMean<axes=[0]>(m$0) "),
+      Layers(12, "float[1,64,3,3]", "float[64,1,1] k$0 = {}",
+             "c$0 = Conv<pads=[1,1,1,1]>(x$0, shared)  x$1 = Mul(c$0, k$0) ")};
+  for (const std::string& text : texts) {
+    const int64_t before = SerializedSize(*FuseBytes(ModelBytes(text), {.passes = {"dead-code"}})->model);
+    const int64_t after = SerializedSize(*Simplify(text).model);
+    EXPECT_LT(after, before + before / 10 + (1 << 20));
+    EXPECT_GT(after, before + (1 << 19)) << "the budget is there to be used";
+  }
+}
+
+TEST(Fold, MergesLargeResultsThatAreEqual) {
+  const FuseResult result = Simplify(R"(g (float[128,128] x) => (float[128,128] y) <float[128,128] w = {}> {
+      a = Abs(w)  n = Neg(w)  b = Abs(n)  p = Sub(x, a)  y = Mul(p, b) })");
+  EXPECT_EQ(result.model->graph().initializers().size(), 1);
 }
 
 TEST(Fold, RoundsToFloat16) {
