@@ -113,9 +113,14 @@ std::string Kind(const Program& program) {
   const std::string epilogue(EpilogueKind(program));
   if ((Has(program, Op::kMatMul) || Has(program, Op::kMatMulBF16)) && Has(program, OpClass::kReduction))
     return "attention";
-  const std::string head = Has(program, OpClass::kMatMul) ? "matmul"
-                           : Has(program, Op::kGather)    ? "gather"
-                                                          : "";
+  const std::string head =
+      Has(program, Op::kConvInteger) ? "int8 conv"
+      : Has(program, OpClass::kConv) || Has(program, Op::kDepthwise) || Has(program, Op::kDepthwiseTranspose)
+          ? "conv"
+      : Has(program, Op::kMatMulInteger) ? "int8 matmul"
+      : Has(program, OpClass::kMatMul)   ? "matmul"
+      : Has(program, Op::kGather)        ? "gather"
+                                         : "";
   if (head.empty()) return epilogue.empty() ? "elementwise" : epilogue;
   return epilogue.empty() ? head : head + " + " + epilogue;
 }

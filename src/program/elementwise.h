@@ -2,6 +2,7 @@
 #define ONNX_FUSE_SRC_PROGRAM_ELEMENTWISE_H_
 
 // The elementwise ops, one row each. The parser, the planner, the kernels and the tests all read this table.
+// Those from ToUint8 on need format 2.
 //
 //   Id          also names the vector function in src/engine/vector/math-inl.h
 //   text        the name in stored programs, which never changes
@@ -78,7 +79,9 @@
   X(Where,           "where",            "Where",           3, kAny,      2, "") \
   X(ToBool,          "to_bool",          "",                1, kCompare,  2, "") \
   X(ToFloat16,       "to_f16",           "",                1, kFloat,    4, "") \
-  X(ToBFloat16,      "to_bf16",          "",                1, kFloat,    4, "")
+  X(ToBFloat16,      "to_bf16",          "",                1, kFloat,    4, "") \
+  X(ToUint8,         "to_u8",            "",                2, kFloat,    3, "") \
+  X(ToInt8,          "to_i8",            "",                2, kFloat,    3, "")
 // clang-format on
 
 #endif  // ONNX_FUSE_SRC_PROGRAM_ELEMENTWISE_H_

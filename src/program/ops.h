@@ -34,7 +34,19 @@ namespace onnx_fuse::program {
   X(Gather,       "gather",        kGather,    2,     0,     1) \
   X(MatMul,       "matmul",        kMatMul,    2,     0,     1) \
   X(MatMulBF16,   "matmul_bf16",   kMatMul,    2,     0,     1) \
-  X(MatMulPacked, "matmul_packed", kMatMul,    2,     1,     1)
+  X(MatMulPacked, "matmul_packed", kMatMul,    2,     1,     1) \
+  X(MatMulInteger,      "matmul_integer",      kMatMul, 4, 2,  2) \
+  X(Hadamard,           "hadamard",            kRotate, 1, 0,  2) \
+  X(Conv,               "conv",                kConv,   2, 13, 2) \
+  X(ConvTranspose,      "conv_transpose",      kConv,   2, 13, 2) \
+  X(ConvInteger,        "conv_integer",        kConv,   4, 14, 2) \
+  X(Depthwise,          "depthwise",           kWindow, 2, 11, 2) \
+  X(DepthwiseTranspose, "depthwise_transpose", kWindow, 2, 11, 2) \
+  X(MaxPool,            "max_pool",            kWindow, 1, 12, 2) \
+  X(AveragePool,        "average_pool",        kWindow, 1, 13, 2) \
+  X(Pad,                "pad",                 kWindow, 2, 5,  2) \
+  X(Resize,             "resize",              kWindow, 3, 2,  2) \
+  X(ResizeTo,           "resize_to",           kWindow, 2, 2,  2)
 // clang-format on
 
 enum class Op : uint8_t {
@@ -43,7 +55,19 @@ enum class Op : uint8_t {
 #undef ONNX_FUSE_ENUMERATOR
 };
 
-enum class OpClass : uint8_t { kElementwise, kLeaf, kReduction, kReshape, kView, kConcat, kGather, kMatMul };
+enum class OpClass : uint8_t {
+  kElementwise,
+  kLeaf,
+  kReduction,
+  kReshape,
+  kView,
+  kConcat,
+  kGather,
+  kMatMul,
+  kRotate,
+  kConv,
+  kWindow
+};
 
 // Which ONNX types an elementwise op may be fused for. Inside a program every value is a float32, and a
 // bool is 0 or 1.
@@ -55,6 +79,8 @@ enum class Signature : uint8_t {
 };
 
 inline constexpr int kMany = -1;
+// `hadamard` rotates each block of this many elements along the last axis.
+inline constexpr int64_t kHadamardBlock = 64;
 
 struct OpInfo {
   Op op;
@@ -71,7 +97,16 @@ struct OpInfo {
 
 inline constexpr OpInfo kOps[] = {
 #define ONNX_FUSE_ELEMENTWISE_ROW(id, text, onnx, operands, signature, cost, attributes) \
-  {Op::k##id, text, OpClass::kElementwise, operands, 0, 1, onnx, Signature::signature, cost, attributes},
+  {Op::k##id,                                                                            \
+   text,                                                                                 \
+   OpClass::kElementwise,                                                                \
+   operands,                                                                             \
+   0,                                                                                    \
+   Op::k##id < Op::kToUint8 ? 1 : 2,                                                     \
+   onnx,                                                                                 \
+   Signature::signature,                                                                 \
+   cost,                                                                                 \
+   attributes},
 #define ONNX_FUSE_STRUCTURAL_ROW(id, text, op_class, operands, integers, format) \
   {Op::k##id, text, OpClass::op_class, operands, integers, format},
     ONNX_FUSE_ELEMENTWISE_OPS(ONNX_FUSE_ELEMENTWISE_ROW) ONNX_FUSE_STRUCTURAL_OPS(ONNX_FUSE_STRUCTURAL_ROW)
@@ -83,6 +118,7 @@ constexpr const OpInfo& Info(Op op) { return kOps[static_cast<int>(op)]; }
 constexpr OpClass ClassOf(Op op) { return Info(op).op_class; }
 // Whether the op sums products of its first two operands.
 constexpr bool IsProduct(Op op) { return ClassOf(op) == OpClass::kMatMul; }
+constexpr bool IsImageOp(Op op) { return ClassOf(op) == OpClass::kConv || ClassOf(op) == OpClass::kWindow; }
 // Whether it reads its operands many times or out of order, and so has a kernel of its own.
 constexpr bool IsRoutine(Op op) { return ClassOf(op) >= OpClass::kGather; }
 constexpr std::span<const OpInfo> ElementwiseOps() { return {kOps, static_cast<size_t>(Op::kInput)}; }

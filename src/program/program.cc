@@ -22,7 +22,8 @@ std::string_view Fault(const Program& program, int value) {
   if (info.integers == kMany ? integers > kMaxRank : integers != info.integers) {
     return "has the wrong number of integers";
   }
-  const bool takes_shape = instruction.op == Op::kReshapeTo || instruction.op == Op::kExpandTo;
+  const Op op = instruction.op;
+  const bool takes_shape = op == Op::kReshapeTo || op == Op::kExpandTo || op == Op::kResizeTo;
   for (int i = 0; i < std::ssize(operands); ++i) {
     if (operands[i] < 0 || operands[i] >= value) return "uses a value that is not defined before it";
     if (IsInputOf(program, operands[i], {Type::kShape}) != (takes_shape && i == 1)) {
@@ -33,10 +34,16 @@ std::string_view Fault(const Program& program, int value) {
                                         !IsInputOf(program, operands[1], {Type::kI32, Type::kI64}))) {
     return "needs an input as its table and an integer input as its indices";
   }
-  if (instruction.op == Op::kMatMulPacked &&
+  if ((op == Op::kMatMulPacked || op == Op::kConv || op == Op::kConvTranspose) &&
       !IsInputOf(program, operands[1], {Type::kF32, Type::kF16, Type::kBF16})) {
     return "needs a float input as its weight";
   }
+  if ((op == Op::kMatMulInteger || op == Op::kConvInteger) &&
+      !IsInputOf(program, operands[1], {Type::kU8, Type::kI8}))
+    return "needs an input of bytes as its weight";
+  const auto is_constant = [&](int operand) { return program.instructions[operand].op == Op::kConst; };
+  if (op == Op::kResize && !(is_constant(operands[1]) && is_constant(operands[2])))
+    return "needs constant scales";
   return {};
 }
 
@@ -56,6 +63,7 @@ const Instruction& Program::Source(int value) const {
 }
 
 int DataOperands(const Instruction& instruction) {
+  if (instruction.op == Op::kResize || instruction.op == Op::kResizeTo) return 1;
   switch (ClassOf(instruction.op)) {
     case OpClass::kLeaf:
       return 0;
@@ -124,8 +132,9 @@ Program WithoutDeadCode(const Program& program) {
 
 bool UsesBFloat16Products(const Program& program) {
   return std::ranges::any_of(program.instructions, [&](const Instruction& instruction) {
-    return instruction.op == Op::kMatMulBF16 || (instruction.op == Op::kMatMulPacked &&
-                                                 IsInputOf(program, instruction.operands[1], {Type::kBF16}));
+    const bool has_panels = instruction.op == Op::kMatMulPacked || ClassOf(instruction.op) == OpClass::kConv;
+    return instruction.op == Op::kMatMulBF16 ||
+           (has_panels && IsInputOf(program, instruction.operands[1], {Type::kBF16}));
   });
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "src/program/panels.h"
+#include "src/program/windows.h"
 
 namespace onnx_fuse::program {
 namespace {
@@ -128,11 +129,24 @@ Dims MatMulPacked(const Dims& a, const Dims& weight, Type weight_type, int64_t c
   return result;
 }
 
+// Of an integer product: one for its left operand, and for its weights one, or one for each column.
+void CheckZeroPoints(const Instruction& product, const std::vector<Dims>& shapes, const Dims& result) {
+  const Dims& left = shapes[product.operands[2]];
+  const Dims& right = shapes[product.operands[3]];
+  if (ElementCount(left) != 1 || (ElementCount(right) != 1 && ElementCount(right) != result.back()))
+    Mismatch("use the zero points", left, "and", right);
+}
+
 Dims Infer(const Program& program, const Instruction& instruction, const std::vector<Dims>& shapes) {
   if (instruction.op == Op::kConst) return {};
   const std::vector<int64_t>& integers = instruction.integers;
   Dims first = shapes[instruction.operands.front()];
   const Dims& last = shapes[instruction.operands.back()];
+  if (IsImageOp(instruction.op)) {
+    first = InferImageShape(program, instruction, shapes);
+    if (instruction.op == Op::kConvInteger) CheckZeroPoints(instruction, shapes, first);
+    return first;
+  }
   switch (instruction.op) {
     case Op::kCount:
       AxisSet(integers, first.size());
@@ -175,7 +189,15 @@ Dims Infer(const Program& program, const Instruction& instruction, const std::ve
     case Op::kMatMulBF16:
       return MatMul(first, last);
     case Op::kMatMulPacked:
-      return MatMulPacked(first, last, program.Source(instruction.operands[1]).type, integers[0]);
+    case Op::kMatMulInteger:
+      first = MatMulPacked(first, shapes[instruction.operands[1]],
+                           program.Source(instruction.operands[1]).type, integers[0]);
+      if (instruction.op == Op::kMatMulInteger) CheckZeroPoints(instruction, shapes, first);
+      return first;
+    case Op::kHadamard:
+      if (first.empty() || first.back() % kHadamardBlock != 0)
+        Mismatch("rotate", first, "in blocks of", {kHadamardBlock});
+      return first;
     default:  // Elementwise ops and kExpandTo.
       for (size_t i = 1; i < instruction.operands.size(); ++i) {
         if (first != shapes[instruction.operands[i]])

@@ -19,10 +19,8 @@ std::string_view Role(Op op) {
       return "elementwise";
     case OpClass::kReduction:
       return "reduction";
-    case OpClass::kMatMul:
-      return "matmul";
     default:
-      return "view";
+      return program::IsRoutine(op) && op != Op::kGather ? "matmul" : "view";
   }
 }
 

@@ -96,7 +96,7 @@ class Lowering {
     const int source = UnderViews(operand);
     // The first output may be meant to overwrite the first input, which a routine's partial sums cannot do.
     if (source == 0 && sizes_[source] == sizes_[routine]) return false;
-    return !ConstantOf(operand) && ClassOf(At(source).op) != OpClass::kGather &&
+    return !ConstantOf(source) && ClassOf(At(source).op) != OpClass::kGather &&
            StoredType(source) == Type::kF32;
   }
 
@@ -115,7 +115,7 @@ class Lowering {
     buffer.streamed = type == Type::kF32 && result_.traffic > tuning_.streaming_traffic &&
                       buffer.Bytes() > tuning_.streaming_traffic / 4;
     const int output = AddBuffer(buffer);
-    const bool readable = type == Type::kF32 && !(buffer.streamed && IsMapped(value));
+    const bool readable = !(buffer.streamed && IsMapped(value));
     if (readable && stored_[value] && buffer_of_[value] < 0 && !ConstantOf(value) &&
         ClassOf(At(value).op) != OpClass::kReduction && StoredType(value) == type) {
       buffer_of_[value] = output;
@@ -127,7 +127,18 @@ class Lowering {
   Type StoredType(int value) const {
     if (const auto found = routines_.find(value); found != routines_.end())
       return found->second.loop.result_type;
-    return At(value).op == Op::kInput ? At(value).type : Type::kF32;
+    switch (At(value).op) {
+      case Op::kInput:
+        return At(value).type;
+      case Op::kToUint8:
+        return Type::kU8;
+      case Op::kToInt8:
+        return Type::kI8;
+      case Op::kToBFloat16:
+        return Type::kBF16;
+      default:
+        return Type::kF32;
+    }
   }
 
   int BufferOf(int value) {
@@ -247,10 +258,13 @@ class Lowering {
 
   int AddEpilogueAccess(int result, int operand) {
     // The result's strides are those of its axes, so a broadcast to it stays affine.
-    const Index position = std::get<Index>(Compose(loop_.extents, PositionOf(0), shapes_[result],
-                                                   BroadcastIndex(shapes_[operand], shapes_[result])));
-    while (ClassOf(At(operand).op) == OpClass::kReshape && !stored_[operand] &&
-           !ConstantOf(At(operand).operands[0])) {
+    Index position = std::get<Index>(Compose(loop_.extents, PositionOf(0), shapes_[result],
+                                             BroadcastIndex(shapes_[operand], shapes_[result])));
+    const int columns = loop_.Rank() - 1 - loop_.routine->traits().depth_axes;
+    while (IsView(At(operand).op) && !stored_[operand]) {
+      std::optional<Index> source = ThroughView(operand, position);
+      if (!source || source->strides[columns] != position.strides[columns]) break;
+      position = std::move(*source);
       operand = At(operand).operands[0];
     }
     stored_[operand] = true;

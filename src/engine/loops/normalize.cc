@@ -9,7 +9,8 @@ using program::Program;
 Program Normalize(const Program& program) {
   return Rewrite(WithoutDeadCode(program), [](int /*value*/, Instruction instruction, Program& result) {
     if (IsRoutine(instruction.op)) {
-      for (int& operand : instruction.operands) operand = result.Add({Op::kCopy, {operand}});
+      for (int& operand : std::span(instruction.operands).first(DataOperands(instruction)))
+        operand = result.Add({Op::kCopy, {operand}});
     } else if (instruction.op == Op::kMean) {
       const int sum = result.Add({Op::kSum, instruction.operands, instruction.integers});
       instruction = {Op::kDiv, {sum, result.Add({Op::kCount, instruction.operands, instruction.integers})}};

@@ -34,6 +34,14 @@ struct FirstLanes {
   HWY_INLINE void Store(V v, float* run) const { hn::StoreN(v, D(), run, count); }
 };
 
+// Calls visit(the first element, how to move it) for each vector of a row.
+template <typename Visit>
+HWY_INLINE void ForEachRun(int64_t length, Visit visit) {
+  int64_t first = 0;
+  for (; first + kLanes <= length; first += kLanes) visit(first, AllLanes());
+  if (first < length) visit(first, FirstLanes{length - first});
+}
+
 // Calls visit(i, j, the vector) for each vector of a patch.
 template <int kRows, int kVectors, typename Vector, typename Visit>
 HWY_INLINE void ForEachVector(Vector (&y)[kRows][kVectors], Visit visit) {

@@ -46,11 +46,6 @@ struct RowBox {
       }
     }
   }
-
-  template <typename T>
-  void List(char* start, const OwnAxes& strides, T** rows) const {
-    ForEach(strides, [&](int64_t row, int64_t offset) { rows[row] = reinterpret_cast<T*>(start + offset); });
-  }
 };
 
 // The scratch that a Destination's lists lie in.

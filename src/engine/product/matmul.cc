@@ -5,6 +5,7 @@
 #include "src/engine/loops/indexing.h"
 #include "src/engine/product/computed_operands.h"
 #include "src/engine/product/matrix_routine.h"
+#include "src/engine/product/zero_points.h"
 
 namespace onnx_fuse::engine {
 namespace {
@@ -32,6 +33,50 @@ class PackedMatMul final : public MatrixRoutine {
 
  private:
   program::Panels panels_;
+};
+
+class IntegerMatMul final : public MatrixRoutine {
+ public:
+  IntegerMatMul(const program::Panels& panels, Type left, const Machine& machine)
+      : MatrixRoutine("matmul_integer", true, {panels.type, machine}, machine),
+        panels_(panels),
+        converter_(left, multiplier().kernel(), machine) {}
+
+  int64_t ScratchBytes(const OwnAxes& tile) const override { return BytesOf<Memory>(*this, tile); }
+
+  void Run(const Call& call) const override {
+    Scratch scratch(call.scratch);
+    Memory memory(scratch, *this, call.size);
+    const char* rows = call.data[kLeft];
+    int64_t stride = call.strides[kLeft][kRows];
+    if (!converter_.ServesAsItIs(panels_.depth)) {
+      converter_.Convert({rows, stride, call.size[kRows], panels_.depth}, ZeroPoints::OfRows(call),
+                         memory.rows);
+      rows = memory.rows;
+      stride = converter_.RowBytes(panels_.depth);
+    }
+    Destination to = memory.lists.Fill(call, multiplier(), rows, stride, panels_.Steps());
+    const Product product{call.size[kRows],   call.size[kColumns],
+                          memory.lists.a,     Weights::Of(call.data[kRight], panels_, call.origin[kColumns]),
+                          memory.lists.depth, to};
+    memory.zero_points.Correct(call, kColumns, converter_, product, to);
+    multiplier().Multiply(product, call.prefetcher, call.lines_to_fetch);
+  }
+
+ private:
+  struct Memory {
+    Memory(Scratch& scratch, const IntegerMatMul& routine, const OwnAxes& tile)
+        : lists(scratch, tile[kRows], routine.panels_.Steps()),
+          zero_points(scratch, tile[kRows], tile[kColumns]),
+          rows(scratch.Take<char>(tile[kRows] * routine.converter_.RowBytes(tile[kDepth]))) {}
+
+    MatrixLists lists;
+    ZeroPoints zero_points;
+    char* rows;
+  };
+
+  program::Panels panels_;
+  RowConverter converter_;
 };
 
 // Both operands are computed, and lie in rows.
@@ -137,6 +182,16 @@ RoutineLoop PackedMatMulLoop(const Request& request) {
   RoutineLoop loop = MatrixLoop(request, std::make_shared<PackedMatMul>(panels, request.machine),
                                 panels.type == Type::kBF16 ? Type::kBF16 : Type::kF32);
   loop.readings.push_back({1});
+  return loop;
+}
+
+RoutineLoop IntegerMatMulLoop(const Request& request) {
+  const program::Panels panels{request.Source(1).type, request.Shape(0).back(), request.ResultShape().back()};
+  const Type left = ZeroPoints::LeftType(request);
+  RoutineLoop loop =
+      MatrixLoop(request, std::make_shared<IntegerMatMul>(panels, left, request.machine), left);
+  loop.readings.push_back({1});
+  ZeroPoints::AddReadings(request, panels, loop);
   return loop;
 }
 

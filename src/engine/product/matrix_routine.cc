@@ -5,17 +5,14 @@
 #include "src/engine/loops/indexing.h"
 
 namespace onnx_fuse::engine {
-namespace {
 
-// A multiple of both a patch's height and the interpreter's band.
-constexpr int64_t kRowUnit = 24;
-constexpr int64_t kMostRows = 12 * kRowUnit;
-// The widest patch, and half of the widest strip.
-constexpr int64_t kColumnUnit = 64;
-// A product that must finish whole rows reads all its weights for each tile, which needs many rows to pay.
-constexpr int64_t kFewestWholeRows = 4096;
-
-}  // namespace
+Objection ObjectToWholeRows(int64_t weights, int64_t rows, const Sharing& sharing, const Tuning& tuning) {
+  constexpr int64_t kEnoughRows = 4096;
+  if (weights <= tuning.small_work / rows) return {};
+  if (weights <= tuning.most_weights_per_tile && sharing.positions >= std::min(kEnoughRows, weights / 256))
+    return {};
+  return "a product would read all its weights for too few rows";
+}
 
 MatrixRoutine::MatrixRoutine(std::string name, bool with_weights, const Multiplier& multiplier,
                              const Machine& machine)
@@ -36,12 +33,8 @@ int64_t MatrixRoutine::Cost(const OwnAxes& extents) const {
 Objection MatrixRoutine::ObjectTo(const Sharing& sharing) const {
   if (!with_weights_) return {};
   if (sharing.cut[kColumns]) return sharing.IsFree(kRows) ? "" : "a product's tile would hold all its rows";
-  const int64_t weights = sharing.extents[kColumns] * sharing.extents[kDepth];
-  if (weights <= tuning_.small_work / sharing.extents[kRows]) return {};
-  if (weights <= tuning_.most_weights_per_tile &&
-      sharing.positions >= std::min(kFewestWholeRows, weights / 256))
-    return {};
-  return "a product would read all its weights for too few rows";
+  return ObjectToWholeRows(sharing.extents[kColumns] * sharing.extents[kDepth], sharing.extents[kRows],
+                           sharing, tuning_);
 }
 
 OwnAxes MatrixRoutine::ChooseTile(const Sharing& sharing) const {

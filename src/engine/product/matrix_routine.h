@@ -10,6 +10,15 @@
 
 namespace onnx_fuse::engine {
 
+// A multiple of both a patch's height and the interpreter's band.
+inline constexpr int64_t kRowUnit = 24;
+inline constexpr int64_t kMostRows = 12 * kRowUnit;
+// The widest patch, and half of the widest strip.
+inline constexpr int64_t kColumnUnit = 64;
+
+// For a product that must finish whole rows, and so reads all its weights for each tile.
+Objection ObjectToWholeRows(int64_t weights, int64_t rows, const Sharing& sharing, const Tuning& tuning);
+
 class MatrixRoutine : public Routine {
  public:
   enum Axis : uint8_t { kRows, kColumns, kDepth };

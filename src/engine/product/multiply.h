@@ -23,6 +23,7 @@ class Depth {
   void Add(DepthRun run);
 
   int64_t steps() const { return steps_; }
+  std::span<const DepthRun> runs() const { return {runs_, static_cast<size_t>(sum_ends_[sums_])}; }
 
  private:
   friend class Multiplier;
@@ -65,6 +66,7 @@ class Multiplier {
   Multiplier(Type weights, const Machine& machine);
 
   const MicroKernel& kernel() const { return *kernel_; }
+  int64_t lanes() const { return patches_->lanes; }
   int64_t PatchRows() const { return patches_->rows; }
   int64_t PatchColumns() const { return std::max<int64_t>(patches_->vectors * patches_->lanes, kPanelWidth); }
   // Rough cycles for sixteen elements of a result of this depth.

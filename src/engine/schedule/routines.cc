@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "src/engine/conv/conv.h"
 #include "src/engine/gather/gather.h"
+#include "src/engine/product/hadamard.h"
 #include "src/engine/product/matmul.h"
 
 namespace onnx_fuse::engine {
@@ -14,6 +16,18 @@ constexpr std::pair<Op, RoutineFactory> kRoutines[] = {
     {Op::kMatMul, MatMulLoop},
     {Op::kMatMulBF16, MatMulLoop},
     {Op::kMatMulPacked, PackedMatMulLoop},
+    {Op::kMatMulInteger, IntegerMatMulLoop},
+    {Op::kHadamard, HadamardLoop},
+    {Op::kConv, ConvLoop},
+    {Op::kConvTranspose, ConvLoop},
+    {Op::kConvInteger, ConvLoop},
+    {Op::kDepthwise, ChannelwiseLoop},
+    {Op::kDepthwiseTranspose, ChannelwiseLoop},
+    {Op::kMaxPool, ChannelwiseLoop},
+    {Op::kAveragePool, ChannelwiseLoop},
+    {Op::kPad, ResampleLoop},
+    {Op::kResize, ResampleLoop},
+    {Op::kResizeTo, ResampleLoop},
 };
 
 static_assert(std::size(kRoutines) ==

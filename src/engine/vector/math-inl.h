@@ -257,6 +257,16 @@ HWY_INLINE V IsInf(V x, V negative, V positive) {
 HWY_INLINE V ToFloat16(V x) { return FromFloat16(hn::DemoteTo(DHalf(), x)); }
 HWY_INLINE V ToBFloat16(V x) { return hn::PromoteTo(D(), hn::DemoteTo(hn::Rebind<hwy::bfloat16_t, D>(), x)); }
 
+// As QuantizeLinear, after its division. A NaN becomes the lowest number.
+HWY_INLINE V Quantize(V x, V zero, float low, float high) {
+  const V shifted = hn::Round(x) + zero;
+  return AtMost(
+      HWY_ARCH_X86 ? hn::Max(shifted, Splat(low)) : hn::IfThenElse(shifted > Splat(low), shifted, Splat(low)),
+      Splat(high));
+}
+HWY_INLINE V ToUint8(V x, V zero) { return Quantize(x, hn::Round(zero), 0, 255); }
+HWY_INLINE V ToInt8(V x, V zero) { return Quantize(x, hn::Round(zero), -128, 127); }
+
 }  // namespace onnx_fuse::engine::HWY_NAMESPACE::math
 HWY_AFTER_NAMESPACE();
 

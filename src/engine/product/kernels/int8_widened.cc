@@ -25,11 +25,19 @@ struct Widened : WordSteps {
   }
   HWY_INLINE static V Factor(const char* address, int part) { return SplatWord(address + 4 * part); }
   HWY_INLINE static VI Add(V factor, V weights, VI sum) {
+#if HWY_TARGET == HWY_AVX2
+    // In assembly, because the sums leave GCC no register to spare.
+    VI product;
+    asm volatile("vpmaddwd %3, %2, %1\nvpaddd %1, %0, %0"
+                 : "+x"(sum.raw), "=&x"(product.raw)
+                 : "x"(factor.raw), "x"(weights.raw));
+#else
     const hn::Repartition<int16_t, D> halves;
     sum = sum + hn::WidenMulPairwiseAdd(DI(), hn::BitCast(halves, factor), hn::BitCast(halves, weights));
 #if HWY_ARCH_X86
     // GCC would otherwise put the additions off, and run out of registers.
     asm volatile("" : "+v"(sum.raw));
+#endif
 #endif
     return sum;
   }

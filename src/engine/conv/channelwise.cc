@@ -1,0 +1,128 @@
+// Depthwise convolutions and pools. Taps in the padding are left out, so nothing is copied.
+
+#include "src/engine/conv/conv.h"
+#include "src/engine/conv/image_routine.h"
+#include "src/engine/conv/pixels.h"
+#include "src/engine/conv/segments.h"
+
+namespace onnx_fuse::engine {
+namespace {
+
+class Channelwise final : public ImageRoutine {
+ public:
+  Channelwise(const program::Instruction& instruction, const Window& window, const Machine& machine)
+      : ImageRoutine(std::string(Info(instruction.op).text), true, machine),
+        window_(window),
+        has_weights_(instruction.operands.size() == 2),
+        counts_padding_(instruction.op == Op::kAveragePool && instruction.integers.back() != 0),
+        combine_(has_weights_                     ? PixelFunctionsFor(machine).weighted_sum
+                 : instruction.op == Op::kMaxPool ? PixelFunctionsFor(machine).maximum
+                                                  : PixelFunctionsFor(machine).mean) {}
+
+  int64_t Cost(const OwnAxes& /*extents*/) const override { return 8 + 3 * MostTaps() / 2; }
+  Objection ObjectTo(const Sharing& sharing) const override { return ObjectToWholeImages(sharing); }
+  int64_t Unit(int axis) const override { return axis == kChannel ? program::kPanelWidth : 1; }
+
+  // Small images are cut by channels, since each part of a border is a call of its own.
+  OwnAxes ChooseTile(const Sharing& sharing) const override {
+    constexpr int64_t kFewestPixels = 96;
+    constexpr int64_t kChannelUnit = 64;
+    const int64_t pixels = Pixels(sharing.extents);
+    const int64_t width =
+        sharing.elements_per_position * (sharing.cut[kChannel] ? sharing.extents[kChannel] : 1);
+    const int64_t for_threads = DivideUp(pixels, tuning().wanted_tiles);
+    OwnAxes tile =
+        BoxOf(sharing, std::max(std::min(tuning().product_tile / width, for_threads), kFewestPixels));
+    const int64_t parts = DivideUp(tuning().wanted_tiles / 2, DivideUp(pixels, Pixels(tile)));
+    const int64_t for_cache = tuning().product_tile / Pixels(tile);
+    tile[kChannel] =
+        EvenTile(tile[kChannel], std::min(DivideUp(tile[kChannel], parts), for_cache), kChannelUnit);
+    return tile;
+  }
+
+  int64_t ScratchBytes(const OwnAxes& tile) const override { return BytesOf<Memory>(*this, tile); }
+
+  void Run(const Call& call) const override {
+    Scratch scratch(call.scratch);
+    const Memory memory(scratch, *this, call.size);
+    ForEachClippedSegment(window_.axes[0], call.origin[kY], call.size[kY], [&](const Segment& y) {
+      ForEachClippedSegment(window_.axes[1], call.origin[kX], call.size[kX],
+                            [&](const Segment& x) { RunPart(call, y, x, memory); });
+    });
+  }
+
+ private:
+  struct Memory {
+    Memory(Scratch& scratch, const Channelwise& routine, const OwnAxes& tile)
+        : pixels(scratch.Take<const char*>(Pixels(tile))),
+          taps(scratch.Take<Tap>(routine.MostTaps())),
+          destination(scratch, Pixels(tile)) {}
+
+    const char** pixels;
+    Tap* taps;
+    DestinationLists destination;
+  };
+
+  int64_t MostTaps() const {
+    const auto& [y, x] = window_.axes;
+    return std::min(y.size, y.input) * std::min(x.size, x.input);
+  }
+
+  // A window that was rounded up may reach past the padding, and those taps never count.
+  int64_t CountedTaps(const WindowAxis& axis, int64_t origin, const Segment& segment) const {
+    if (!counts_padding_) return segment.taps;
+    const int64_t room = axis.input + axis.before + axis.after - (origin + segment.first) * axis.stride;
+    return std::min(axis.size, DivideUp(room, axis.dilation));
+  }
+
+  void RunPart(const Call& call, const Segment& y, const Segment& x, const Memory& memory) const {
+    const OwnAxes& strides = call.strides[kInput];
+    const RowBox box{{call.size[kBatch], y.count, x.count}};
+    const Destination to = memory.destination.Fill(call, box, {{0, y.first, x.first}}, {{1, y.step, x.step}});
+    const int64_t first = y.taps * x.taps == 0 ? 0 : y.input * strides[kInputY] + x.input * strides[kInputX];
+    box.ForEach(
+        {strides[kBatch], y.input_step * strides[kInputY], x.input_step * strides[kInputX]},
+        [&](int64_t row, int64_t offset) { memory.pixels[row] = call.data[kInput] + first + offset; });
+    Tap* tap = memory.taps;
+    for (int64_t i = 0; i < y.taps; ++i) {
+      for (int64_t j = 0; j < x.taps; ++j, ++tap) {
+        tap->offset = i * y.tap_input_step * strides[kInputY] + j * x.tap_input_step * strides[kInputX];
+        if (!has_weights_) continue;
+        const int64_t index =
+            (y.first_tap + i * y.tap_step) * window_.axes[1].size + x.first_tap + j * x.tap_step;
+        tap->weights = reinterpret_cast<const float*>(call.data[kWeights] +
+                                                      index * call.strides[kWeights][kInputChannel]);
+      }
+    }
+    const int64_t count =
+        CountedTaps(window_.axes[0], call.origin[kY], y) * CountedTaps(window_.axes[1], call.origin[kX], x);
+    combine_({box.Count(),
+              call.size[kChannel],
+              memory.pixels,
+              {memory.taps, tap},
+              to,
+              static_cast<float>(std::max<int64_t>(count, 1))});
+  }
+
+  Window window_;
+  bool has_weights_;
+  bool counts_padding_;
+  void (*combine_)(const TapRows& rows);
+};
+
+}  // namespace
+
+RoutineLoop ChannelwiseLoop(const Request& request) {
+  const Image input(request.Shape(0));
+  const Window window = WindowOf(request.instruction(), input);
+  RoutineLoop loop =
+      ImageLoop(request, std::make_shared<Channelwise>(request.instruction(), window, request.machine),
+                InputWalk::kSameChannel, Type::kF32);
+  if (request.instruction().operands.size() == 1) return loop;
+  // The input has no use for the last axis, so it counts the weights' taps.
+  loop.extents[kInputChannel] = window.Taps();
+  loop.readings.push_back({1, {0, 0, 0, 1, 0, 0, input.channels}, kChannel, Type::kF32});
+  return loop;
+}
+
+}  // namespace onnx_fuse::engine
