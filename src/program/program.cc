@@ -38,9 +38,8 @@ std::string_view Fault(const Program& program, int value) {
       !IsInputOf(program, operands[1], {Type::kF32, Type::kF16, Type::kBF16})) {
     return "needs a float input as its weight";
   }
-  if ((op == Op::kMatMulInteger || op == Op::kConvInteger) &&
-      !IsInputOf(program, operands[1], {Type::kU8, Type::kI8}))
-    return "needs an input of bytes as its weight";
+  if ((op == Op::kMatMulInteger || op == Op::kConvInteger) && !IsInputOf(program, operands[1], {Type::kI8}))
+    return "needs an int8 input as its weight";
   const auto is_constant = [&](int operand) { return program.instructions[operand].op == Op::kConst; };
   if (op == Op::kResize && !(is_constant(operands[1]) && is_constant(operands[2])))
     return "needs constant scales";

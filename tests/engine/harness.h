@@ -10,6 +10,7 @@
 #include "src/engine/runtime/kernel.h"
 #include "src/engine/runtime/run.h"
 #include "src/engine/runtime/serial_host.h"
+#include "tests/engine/reference/trial.h"
 
 namespace onnx_fuse::engine {
 
@@ -25,21 +26,30 @@ inline Floats Random(const Dims& dims, unsigned seed = 1) {
   return tensor;
 }
 
-// `body` follows one `input f32` for each input. Its last value is the output.
+// `body` follows one input for each shape, which is float32 unless `types` says otherwise. Its last value is
+// the output.
+inline Case CaseOf(const std::vector<std::string>& body, const std::vector<Dims>& inputs,
+                   const std::vector<std::string>& types = {}) {
+  std::string text = "onnx-fuse 2\n";
+  size_t count = 0;
+  for (; count < inputs.size(); ++count)
+    text += "%" + std::to_string(count) + " = input " + (count < types.size() ? types[count] : "f32") + "\n";
+  for (const std::string& line : body) text += "%" + std::to_string(count++) + " = " + line + "\n";
+  return {program::Parse(text + "output %" + std::to_string(count - 1) + " f32\n"), inputs};
+}
+
 inline std::shared_ptr<const Plan> PlanOf(const Machine& machine, const std::vector<std::string>& body,
                                           const std::vector<Dims>& inputs, int cores = 2) {
-  std::string text = "onnx-fuse 1\n";
-  int count = 0;
-  Dims shapes;
-  for (const Dims& dims : inputs) {
-    text += "%" + std::to_string(count++) + " = input f32\n";
-    shapes.push_back(std::ssize(dims));
-    shapes.insert(shapes.end(), dims.begin(), dims.end());
+  return Kernel(CaseOf(body, inputs).program, machine.WithThreads(cores)).PlanFor(Kernel::KeyOf(inputs));
+}
+
+// Holds the plans for 1 to 64 threads to the reference.
+inline void ExpectReference(const Machine& machine, const Case& test) {
+  for (const int threads : {2, 64}) {
+    const Verdict verdict = Try(test, machine.WithThreads(threads));
+    EXPECT_EQ(verdict.fault, "");
+    EXPECT_GT(verdict.checked, verdict.elements / 2) << Print(test.program);
   }
-  for (const std::string& line : body) text += "%" + std::to_string(count++) + " = " + line + "\n";
-  return Kernel(program::Parse(text + "output %" + std::to_string(count - 1) + " f32\n"),
-                machine.WithThreads(cores))
-      .PlanFor(shapes);
 }
 
 // With `in_place`, the output overwrites a copy of the first input.

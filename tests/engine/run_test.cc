@@ -1,5 +1,7 @@
 // Programs at awkward shapes, against plain loops in double precision.
 
+#include <gmock/gmock.h>
+
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -122,13 +124,50 @@ TEST_P(RunTest, MaskedKeysAreSkippedOnlyIfTheirValuesAreFinite) {
   EXPECT_TRUE(std::isnan(Evaluate(machine(), {"matmul %0 %1"}, {probabilities, values}).values[20]));
 }
 
-TEST_P(RunTest, AttentionAveragesItsValues) {
-  const Floats keys = Random({3, 131, 20}, 2);
-  Floats values = Random({3, 131, 21});
-  for (size_t i = 0; i < values.values.size(); ++i) values.values[i] = static_cast<float>(i % 21);
-  // Two sums of 131 positive terms each err by up to 131 half-ulps, in whatever order the lanes add them.
-  ExpectNear(Evaluate(machine(), kAttention, {Random({3, 50, 20}), keys, values}), 131 * 0x1p-23 * 20,
-             [](int64_t i) { return i % 21; });
+TEST_P(RunTest, AttentionWeighsItsValuesByTheScores) {
+  ExpectReference(machine(), CaseOf(kAttention, {{3, 50, 20}, {3, 131, 20}, {3, 131, 21}}));
+}
+
+TEST_P(RunTest, AProductAppliesWhatFollowsIt) {
+  for (const int64_t columns : {16, 83}) {
+    const Case test = CaseOf(
+        {"matmul_packed %0 %1 " + std::to_string(columns), "mul %6 %2", "mul %3 %7", "add %8 %4", "add %5 %9",
+         "relu %10"},
+        {{2, 29, 300}, {(columns + 15) / 16, 300, 16}, {29, 1}, {columns}, {1, columns}, {29, columns}});
+    EXPECT_EQ(Kernel(test.program, machine()).PlanFor(Kernel::KeyOf(test.inputs))->phases.size(), 1);
+    ExpectReference(machine(), test);
+  }
+}
+
+TEST_P(RunTest, IntegerProductsTakeEitherSignAndAnyZeroPoints) {
+  for (const std::string left : {"u8", "i8"}) {
+    for (const auto& [rows, depth, columns] :
+         {std::tuple<int64_t, int64_t, int64_t>(1, 7, 5), {31, 128, 96}, {14, 4202, 37}}) {
+      ExpectReference(
+          machine(),
+          CaseOf({"matmul_integer %0 %1 %2 %3 " + std::to_string(columns) + (left == "u8" ? " 0" : " 1")},
+                 {{rows, depth}, {(columns + 15) / 16, (depth + 3) / 4, 16, 4}, {}, {columns}},
+                 {left, "i8", left, "i8"}));
+    }
+  }
+}
+
+// x86's multiplication of bytes would saturate on these.
+TEST_P(RunTest, IntegerSumsAreExactAtTheExtremes) {
+  constexpr int64_t kDepth = 8192;
+  const Case test = CaseOf({"const 0", "matmul_integer %0 %1 %2 %2 16 0"},
+                           {{7, kDepth}, {1, kDepth / 4, 16, 4}}, {"u8", "i8"});
+  const std::vector<uint8_t> left(7 * kDepth, 255);
+  const std::vector<int8_t> weights(16 * kDepth, -128);
+  std::vector<float> result(7 * 16);
+  SerialHost host;
+  engine::Run(*Kernel(test.program, machine()).PlanFor(Kernel::KeyOf(test.inputs)),
+              std::vector<const void*>{left.data(), weights.data()}, std::vector<void*>{result.data()}, host);
+  EXPECT_EQ(result, std::vector<float>(result.size(), -255.0f * 128 * kDepth));
+}
+
+TEST_P(RunTest, RotatesBlocks) {
+  ExpectReference(machine(), CaseOf({"neg %0", "hadamard %1", "abs %2"}, {{3, 45, 192}}));
 }
 
 ONNX_FUSE_ON_EACH_MACHINE(RunTest);
@@ -161,6 +200,11 @@ TEST(PlanTest, WorkSplitsForManyCores) {
 TEST(PlanTest, EveryPassOverOneLongRowIsShared) {
   const auto plan = PlanOf(ThisMachine(), kLayerNorm, {{1, 1000000}});
   EXPECT_EQ(std::ranges::count_if(plan->phases, [](const Phase& phase) { return phase.tasks > 1; }), 3);
+}
+
+TEST(PlanTest, APrintedPlanSaysWhyItsPhasesAreApart) {
+  EXPECT_THAT(Print(*PlanOf(ThisMachine(), {"exp %1", "mul %0 %2"}, {{4096, 768}, {768}})),
+              testing::HasSubstr("apart: "));
 }
 
 TEST(PlanTest, RepeatedShapesAreNotPlannedAgain) {

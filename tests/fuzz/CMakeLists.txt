@@ -10,4 +10,4 @@ function(onnx_fuse_fuzzer name)
 endfunction()
 
 onnx_fuse_fuzzer(loader onnx_fuse_passes)
-onnx_fuse_fuzzer(program onnx_fuse_runtime)
+onnx_fuse_fuzzer(program onnx_fuse_reference)

@@ -1,2 +1,2 @@
 # Free of ONNX Runtime, whose own threads ThreadSanitizer cannot follow.
-onnx_fuse_test(stress SOURCES stress_test.cc ../fuzz/program_fuzzer.cc DEPS onnx_fuse_runtime)
+onnx_fuse_test(stress SOURCES stress_test.cc DEPS onnx_fuse_reference)

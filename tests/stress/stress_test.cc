@@ -6,8 +6,7 @@
 #include <thread>
 
 #include "tests/engine/harness.h"
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
+#include "tests/engine/reference/random_programs.h"
 
 namespace onnx_fuse::engine {
 namespace {
@@ -92,15 +91,21 @@ TEST(StressTest, ThreadsPlanMoreShapesThanAKernelKeeps) {
   }
 }
 
-// The fuzzer's checks on seeded bytes. They abort on a fault.
-TEST(StressTest, RandomProgramsDependOnTheirInputsAlone) {
+// The fuzzer's checks on seeded bytes.
+TEST(StressTest, RandomProgramsMatchTheReference) {
   const char* count = std::getenv("ONNX_FUSE_PROGRAMS");
-  std::mt19937 random(1);
-  for (int left = count != nullptr ? std::stoi(count) : 2000; left > 0; --left) {
-    std::vector<uint8_t> bytes(20 + random() % 150);
-    for (uint8_t& byte : bytes) byte = random();
-    ASSERT_EQ(LLVMFuzzerTestOneInput(bytes.data(), bytes.size()), 0);
+  const int programs = count != nullptr ? std::stoi(count) : 1500;
+  std::mt19937 random(programs);
+  int checked = 0;
+  for (int i = 0; i < programs; ++i) {
+    std::string bytes(20 + random() % 150, 0);
+    for (char& byte : bytes) byte = static_cast<char>(random());
+    const Verdict verdict = TryBytes(bytes);
+    ASSERT_EQ(verdict.fault, "");
+    checked += verdict.checked > verdict.elements / 2 ? 1 : 0;
   }
+  EXPECT_GT(checked, programs / 3)
+      << "Too few programs are run, or the reference knows too little about them";
 }
 
 }  // namespace

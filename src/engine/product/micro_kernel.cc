@@ -14,11 +14,7 @@ namespace onnx_fuse::engine {
   X(Int8Vnni,      kI8,   kUint8,    kAvx512Vnni,     1) \
   X(Int8Vnni,      kI8,   kUint8,    kAvxVnni,        1) \
   X(Int8NeonDot,   kI8,   kInt8,     kNeonDot,        1) \
-  X(Int8Widened,   kI8,   kInt16,    0,               2.25) \
-  X(Uint8Vnni,     kU8,   kInt8,     kAvx512Vnni,     1) \
-  X(Uint8Vnni,     kU8,   kInt8,     kAvxVnni,        1) \
-  X(Uint8NeonDot,  kU8,   kUint8,    kNeonDot,        1) \
-  X(Uint8Widened,  kU8,   kInt16,    0,               2.25)
+  X(Int8Widened,   kI8,   kInt16,    0,               2.25)
 // clang-format on
 
 #define ONNX_FUSE_DECLARE(name, ...) const Patches* name##Patches(const Machine& machine);

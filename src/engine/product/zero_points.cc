@@ -17,8 +17,7 @@ int IntegerAt(const char* address, Type stored, Type range) {
   return static_cast<int>(std::min(value > lowest ? value : lowest, lowest + 255));
 }
 
-template <typename Byte>
-void SumColumns(const program::Panels& panels, const Byte* weights, uint32_t* sums) {
+void SumColumns(const program::Panels& panels, const int8_t* weights, uint32_t* sums) {
   constexpr int64_t kStepBytes = program::Panels{Type::kI8}.StepBytes();
   for (int64_t panel = 0; panel < panels.Count(); ++panel, sums += kPanelWidth) {
     uint32_t partial[kStepBytes] = {};
@@ -46,9 +45,7 @@ void ZeroPoints::AddReadings(const Request& request, const program::Panels& pane
     loop.readings.push_back({operand, std::move(strides), -1, is_bytes ? source.type : Type::kF32});
   }
   const auto sum = [panels](const void* weights, void* sums) {
-    panels.type == Type::kU8
-        ? SumColumns(panels, static_cast<const uint8_t*>(weights), static_cast<uint32_t*>(sums))
-        : SumColumns(panels, static_cast<const int8_t*>(weights), static_cast<uint32_t*>(sums));
+    SumColumns(panels, static_cast<const int8_t*>(weights), static_cast<uint32_t*>(sums));
   };
   loop.readings.push_back(
       {.operand = 1, .preparation = Preparation{panels.Count() * kPanelWidth * Info(Type::kI32).bytes, sum}});
@@ -71,7 +68,7 @@ void ZeroPoints::Correct(const Call& call, int column_axis, const RowConverter& 
     weight_zeros_[j] =
         stride == 0 && j > product.first_column
             ? weight_zeros_[j - 1]
-            : IntegerAt(call.data[kWeightZeros] + j * stride, call.types[kWeightZeros], call.types[kWeights]);
+            : IntegerAt(call.data[kWeightZeros] + j * stride, call.types[kWeightZeros], Type::kI8);
     has_weight_zeros |= weight_zeros_[j] != 0;
   }
   to.column_offsets = zero != 0 ? column_offsets_ : nullptr;

@@ -18,6 +18,15 @@ constexpr size_t kPlansKept = 128;
 Kernel::Kernel(const program::Program& program, const Machine& machine)
     : program_(Normalize(program)), input_types_(program.InputTypes()), machine_(machine) {}
 
+Dims Kernel::KeyOf(std::span<const Dims> inputs) {
+  Dims key;
+  for (const Dims& dims : inputs) {
+    key.push_back(std::ssize(dims));
+    key.insert(key.end(), dims.begin(), dims.end());
+  }
+  return key;
+}
+
 std::shared_ptr<const Plan> Kernel::FindRecent(std::span<const int64_t> shapes, int threads) {
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find_if(recent_, [&](const Entry& entry) {

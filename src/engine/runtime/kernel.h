@@ -23,6 +23,8 @@ class Kernel {
     return PlanFor(shapes, machine_.threads);
   }
 
+  static Dims KeyOf(std::span<const Dims> inputs);  // As PlanFor takes them.
+
   std::span<const Type> input_types() const { return input_types_; }
   std::span<const program::Output> outputs() const { return program_.outputs; }
 

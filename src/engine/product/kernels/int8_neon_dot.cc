@@ -1,4 +1,4 @@
-// Four bytes times four bytes of the same signedness in one instruction, with Arm's dot product.
+// Four signed bytes times four in one instruction, with Arm's dot product.
 
 #include "src/engine/vector/targets.h"
 
@@ -14,29 +14,20 @@ namespace {
 
 #if HWY_ARCH_ARM_A64
 // In assembly, so that the rest of the file needs no more than NEON.
-template <bool kSigned>
 struct Dot : WordSteps {
   using Sum = VI;
-  static constexpr Activations kActivations = kSigned ? Activations::kInt8 : Activations::kUint8;
+  static constexpr Activations kActivations = Activations::kInt8;
   HWY_INLINE static VI Add(V factor, V weights, VI sum) {
-    if constexpr (kSigned) {
-      asm(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %2.16b"
-          : "+w"(sum.raw)
-          : "w"(factor.raw), "w"(weights.raw));
-    } else {
-      asm(".arch armv8.2-a+dotprod\nudot %0.4s, %1.16b, %2.16b"
-          : "+w"(sum.raw)
-          : "w"(factor.raw), "w"(weights.raw));
-    }
+    asm(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(factor.raw), "w"(weights.raw));
     return sum;
   }
 };
 
-constexpr Patches kInt8NeonDot = kPatchesOf<Dot<true>>;
-constexpr Patches kUint8NeonDot = kPatchesOf<Dot<false>>;
+constexpr Patches kInt8NeonDot = kPatchesOf<Dot>;
 #else
 constexpr Patches kInt8NeonDot = {};
-constexpr Patches kUint8NeonDot = {};
 #endif
 
 }  // namespace
@@ -48,9 +39,6 @@ namespace onnx_fuse::engine {
 
 const Patches* Int8NeonDotPatches(const Machine& machine) {
   return ONNX_FUSE_FOR_MACHINE(machine, kInt8NeonDot);
-}
-const Patches* Uint8NeonDotPatches(const Machine& machine) {
-  return ONNX_FUSE_FOR_MACHINE(machine, kUint8NeonDot);
 }
 
 }  // namespace onnx_fuse::engine

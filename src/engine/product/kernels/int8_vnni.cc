@@ -23,20 +23,15 @@ HWY_INLINE VI Dot(V unsigned_bytes, V signed_bytes, VI sum) {
   return sum;
 }
 
-template <bool kSignedWeights>
 struct Vnni : WordSteps {
   using Sum = VI;
-  static constexpr Activations kActivations = kSignedWeights ? Activations::kUint8 : Activations::kInt8;
-  HWY_INLINE static VI Add(V factor, V weights, VI sum) {
-    return kSignedWeights ? Dot(factor, weights, sum) : Dot(weights, factor, sum);
-  }
+  static constexpr Activations kActivations = Activations::kUint8;
+  HWY_INLINE static VI Add(V factor, V weights, VI sum) { return Dot(factor, weights, sum); }
 };
 
-constexpr Patches kInt8Vnni = kPatchesOf<Vnni<true>>;
-constexpr Patches kUint8Vnni = kPatchesOf<Vnni<false>>;
+constexpr Patches kInt8Vnni = kPatchesOf<Vnni>;
 #else
 constexpr Patches kInt8Vnni = {};
-constexpr Patches kUint8Vnni = {};
 #endif
 
 }  // namespace
@@ -47,7 +42,6 @@ HWY_AFTER_NAMESPACE();
 namespace onnx_fuse::engine {
 
 const Patches* Int8VnniPatches(const Machine& machine) { return ONNX_FUSE_FOR_MACHINE(machine, kInt8Vnni); }
-const Patches* Uint8VnniPatches(const Machine& machine) { return ONNX_FUSE_FOR_MACHINE(machine, kUint8Vnni); }
 
 }  // namespace onnx_fuse::engine
 #endif

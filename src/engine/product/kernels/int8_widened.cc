@@ -13,14 +13,13 @@ HWY_BEFORE_NAMESPACE();
 namespace onnx_fuse::engine::HWY_NAMESPACE {
 namespace {
 
-template <typename Pair>  // The integer type that two weights make.
 struct Widened : WordSteps {
   using Sum = VI;
   static constexpr Activations kActivations = Activations::kInt16;
   static constexpr int kParts = 2;
 
   HWY_INLINE static V Weights(const char* address, int part) {
-    const auto pairs = hn::BitCast(hn::Repartition<Pair, D>(), WordSteps::Weights(address, 0));
+    const auto pairs = hn::BitCast(hn::Repartition<int16_t, D>(), WordSteps::Weights(address, 0));
     return hn::BitCast(D(), hn::ShiftRight<8>(part == 0 ? hn::ShiftLeft<8>(pairs) : pairs));
   }
   HWY_INLINE static V Factor(const char* address, int part) { return SplatWord(address + 4 * part); }
@@ -43,8 +42,7 @@ struct Widened : WordSteps {
   }
 };
 
-constexpr Patches kInt8Widened = kPatchesOf<Widened<int16_t>>;
-constexpr Patches kUint8Widened = kPatchesOf<Widened<uint16_t>>;
+constexpr Patches kInt8Widened = kPatchesOf<Widened>;
 
 }  // namespace
 }  // namespace onnx_fuse::engine::HWY_NAMESPACE
@@ -55,9 +53,6 @@ namespace onnx_fuse::engine {
 
 const Patches* Int8WidenedPatches(const Machine& machine) {
   return ONNX_FUSE_FOR_MACHINE(machine, kInt8Widened);
-}
-const Patches* Uint8WidenedPatches(const Machine& machine) {
-  return ONNX_FUSE_FOR_MACHINE(machine, kUint8Widened);
 }
 
 }  // namespace onnx_fuse::engine
