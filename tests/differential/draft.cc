@@ -1,5 +1,7 @@
 #include "tests/differential/draft.h"
 
+#include <utility>
+
 namespace onnx_fuse::differential {
 namespace {
 
@@ -78,6 +80,13 @@ Array Draft::Data(Type type, const Dims& dims, double scale) {
   return data;
 }
 
+Array Draft::Finite(const Dims& dims, double scale) {
+  const bool had_special_values = std::exchange(has_special_values_, false);
+  Array data = Data(Type::kF32, dims, scale);
+  has_special_values_ = had_special_values;
+  return data;
+}
+
 Value Draft::Name(Type type, Array elements) {
   return std::make_shared<Expected>(Expected{std::move(elements), prefix_ + std::to_string(names_++), type});
 }
@@ -133,9 +142,15 @@ Value Draft::Operand(Type type, const Dims& dims, bool may_grow) {
 Value Draft::Emit(std::string op, std::vector<Value> inputs, Attributes attributes, Type type,
                   Array elements) {
   if (type == Type::kF16) elements = Map(std::move(elements), MaybeFloat16);
+  while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
   Value result = pool.emplace_back(Name(type, std::move(elements)));
   scopes.back().nodes.push_back({std::move(op), std::move(inputs), std::move(attributes), {result}});
   return result;
+}
+
+void Draft::Expose(const Value& value) {
+  std::vector<Value>& outputs = scopes.front().outputs;
+  if (std::ranges::count(outputs, value) == 0) outputs.push_back(value);
 }
 
 }  // namespace onnx_fuse::differential

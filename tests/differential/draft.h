@@ -27,13 +27,13 @@ struct Graph;
 
 struct Attribute {
   std::string name;
-  std::variant<int64_t, float, Dims, std::string, std::shared_ptr<const Graph>> value;
+  std::variant<int64_t, float, Dims, std::vector<float>, std::string, std::shared_ptr<const Graph>> value;
 };
 using Attributes = std::vector<Attribute>;
 
 struct Node {
-  std::string op;  // With its domain, if any: "com.microsoft.Gelu".
-  std::vector<Value> inputs;
+  std::string op;             // With its domain, if any: "com.microsoft.Gelu".
+  std::vector<Value> inputs;  // Null where one is omitted.
   Attributes attributes;
   std::vector<Value> outputs;
 };
@@ -73,6 +73,7 @@ class Draft {
   int64_t Spelled(int64_t axis, int rank) { return opset >= 11 && Chance(50) ? axis - rank : axis; }
 
   Array Data(Type type, const Dims& dims, double scale = 2);
+  Array Finite(const Dims& dims, double scale);
   Value Input(Type type, Array data);
   Value Constant(Type type, Array data);
   Value InputOrConstant(Type type, Array data);
@@ -84,6 +85,8 @@ class Draft {
   Value Name(Type type, Array elements);
   // `elements` are exact or rounded to float32.
   Value Emit(std::string op, std::vector<Value> inputs, Attributes attributes, Type type, Array elements);
+  // Makes it an output of the main graph, where it must have been made.
+  void Expose(const Value& value);
 
   const int opset;
   const bool bfloat16_products;

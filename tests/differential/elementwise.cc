@@ -230,6 +230,13 @@ Value Cast(Draft& draft, const Value& x, Type type) {
   return draft.Emit("Cast", {x}, {{"to", static_cast<int64_t>(type)}}, type, Map(*x, convert));
 }
 
+Value BiasedGelu(Draft& draft, const Value& x) {
+  const Value bias = draft.InputOrConstant(x->type, draft.Data(x->type, {x->dims.back()}));
+  const bool exact = draft.Chance(50);
+  return draft.Emit(exact ? "com.microsoft.BiasGelu" : "com.microsoft.FastGelu", {x, bias}, {}, x->type,
+                    Map(Map(*x, *bias, Add), exact ? kGelu : kGeluTanh));
+}
+
 Value AnyUnary(Draft& draft, const Value& x) {
   if (draft.Chance(6)) return Clip(draft, x);
   const UnaryOp& op = UnaryOps()[draft.Between(0, std::ssize(UnaryOps()) - 1)];

@@ -42,6 +42,13 @@ void Declare(const Port& port, onnx::ValueInfoProto& info) {
   }
 }
 
+void Encode(const Expected& value, onnx::TensorProto& tensor) {
+  tensor.set_name(value.name);
+  tensor.set_data_type(static_cast<int>(value.type));
+  tensor.mutable_dims()->Add(value.dims.begin(), value.dims.end());
+  tensor.set_raw_data(EncodeTensor(value).bytes);
+}
+
 void Append(const Graph& graph, onnx::GraphProto& proto);
 
 void Encode(const Attribute& attribute, onnx::AttributeProto& proto) {
@@ -55,6 +62,9 @@ void Encode(const Attribute& attribute, onnx::AttributeProto& proto) {
   } else if (const auto* list = std::get_if<Dims>(&attribute.value)) {
     proto.set_type(onnx::AttributeProto::INTS);
     proto.mutable_ints()->Add(list->begin(), list->end());
+  } else if (const auto* numbers = std::get_if<std::vector<float>>(&attribute.value)) {
+    proto.set_type(onnx::AttributeProto::FLOATS);
+    proto.mutable_floats()->Add(numbers->begin(), numbers->end());
   } else if (const auto* text = std::get_if<std::string>(&attribute.value)) {
     proto.set_type(onnx::AttributeProto::STRING);
     proto.set_s(*text);
@@ -69,19 +79,13 @@ void Append(const Graph& graph, onnx::GraphProto& proto) {
   for (const Port& input : graph.inputs) Declare(input, *proto.add_input());
   for (const Value& output : graph.outputs)
     Declare({output, std::vector<std::string>(output->rank(), "?")}, *proto.add_output());
-  for (const Value& constant : graph.constants) {
-    onnx::TensorProto& tensor = *proto.add_initializer();
-    tensor.set_name(constant->name);
-    tensor.set_data_type(static_cast<int>(constant->type));
-    tensor.mutable_dims()->Add(constant->dims.begin(), constant->dims.end());
-    tensor.set_raw_data(EncodeTensor(*constant).bytes);
-  }
+  for (const Value& constant : graph.constants) Encode(*constant, *proto.add_initializer());
   for (const Node& node : graph.nodes) {
     onnx::NodeProto& encoded = *proto.add_node();
     const size_t dot = node.op.rfind('.');
     encoded.set_op_type(node.op.substr(dot + 1));
     if (dot != std::string::npos) encoded.set_domain(node.op.substr(0, dot));
-    for (const Value& input : node.inputs) encoded.add_input(input->name);
+    for (const Value& input : node.inputs) encoded.add_input(input != nullptr ? input->name : "");
     for (const Value& output : node.outputs) encoded.add_output(output->name);
     for (const Attribute& attribute : node.attributes) Encode(attribute, *encoded.add_attribute());
   }
@@ -98,6 +102,24 @@ std::string EncodeModel(std::span<const Graph> graphs, int opset) {
   microsoft.set_version(1);
   for (const Graph& graph : graphs) Append(graph, *model.mutable_graph());
   return model.SerializeAsString();
+}
+
+std::string EncodeCase(const Graph& graph, const std::string& flags) {
+  onnx::GraphProto proto;
+  proto.set_doc_string(flags);
+  for (const Port& input : graph.inputs) Encode(*input.value, *proto.add_initializer());
+  for (const Value& output : graph.outputs) {
+    onnx::TensorProto& tensor = *proto.add_initializer();
+    tensor.set_name(output->name + " range");
+    tensor.set_data_type(onnx::TensorProto::DOUBLE);
+    tensor.mutable_dims()->Add(output->dims.begin(), output->dims.end());
+    tensor.add_dims(3);
+    for (const Range& range : output->elements) {
+      for (const double number : {range.low, range.high, range.nan ? 1.0 : 0.0})
+        tensor.add_double_data(number);
+    }
+  }
+  return proto.SerializeAsString();
 }
 
 runner::Tensor EncodeTensor(const Expected& value) {

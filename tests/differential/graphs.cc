@@ -72,6 +72,11 @@ Move LayoutMove(Draft& draft) {
 Move AnyMove(Draft& draft, Type type, int layout_percent) {
   if (draft.Chance(layout_percent)) return LayoutMove(draft);
   if (!IsFloat(type)) return draft.OneOf<Move>({AnyCast, AnyCast, AnyComparison});
+  if (draft.Chance(16)) {
+    return draft.OneOf<Move>({AnyImageLayers, AnyImageLayers, AnyImageLayers, AnyImageLayers, AnyImageLayers,
+                              AnyQuantizedProduct, AnyQuantizedProduct, AnyMicrosoftOp, AnyEinsum, AnyPad,
+                              AnyResize});
+  }
   if (draft.Chance(50))
     return draft.OneOf<Move>({AnyUnary, AnyUnary, AnyArithmetic, AnyArithmetic, AnyArithmetic});
   if (draft.Chance(5)) return draft.OneOf<Move>({AnyIf, AnyLoop});
@@ -98,14 +103,14 @@ Graph RandomGraph(Draft draft, int most_moves) {
     if (x != last || draft.Chance(8)) outputs.push_back(last);
     last = (move == attention_at && IsFloat(x->type) ? AnyAttention
                                                      : AnyMove(draft, x->type, layout_percent))(draft, x);
+    // A move may start afresh from an input of its own, and what came before must still be compared.
+    const auto reads_x = [&](const Node& node) { return std::ranges::count(node.inputs, x) > 0; };
+    if (x != last && std::ranges::none_of(draft.scopes.front().nodes, reads_x)) outputs.push_back(x);
   }
   outputs.push_back(last);
   if (draft.Chance(20)) outputs.push_back(draft.pool[draft.Between(0, std::ssize(draft.pool) - 1)]);
-  Graph& graph = draft.scopes.front();
-  for (const Value& output : outputs) {
-    if (std::ranges::count(graph.outputs, output) == 0) graph.outputs.push_back(output);
-  }
-  return std::move(graph);
+  for (const Value& output : outputs) draft.Expose(output);
+  return std::move(draft.scopes.front());
 }
 
 }  // namespace onnx_fuse::differential

@@ -15,22 +15,6 @@ Array Numbers(const Dims& dims, const Dims& numbers) {
   return array;
 }
 
-// A shape operand: a constant, an input, or partly read from x as a dynamic export does.
-Value ShapeOperand(Draft& draft, const Value& x, const Dims& dims) {
-  if (dims.empty() || draft.Chance(70)) return draft.Integers(dims);
-  if (draft.Chance(25)) return draft.Input(Type::kI64, Numbers({std::ssize(dims)}, dims));
-  const size_t visible = draft.pool.size();
-  const Value shape = draft.Emit("Shape", {x}, {}, Type::kI64, Numbers({x->rank()}, x->dims));
-  std::vector<Value> pieces;
-  for (const int64_t dim : dims) {
-    const int64_t axis = std::ranges::find(x->dims, dim) - x->dims.begin();
-    pieces.push_back(axis < x->rank() ? Slice(draft, shape, 0, axis, 1) : draft.Integers({dim}));
-  }
-  Value result = Concat(draft, pieces, 0);
-  draft.pool.resize(visible);
-  return result;
-}
-
 // The same count, with a run of axes merged and cut anew.
 Dims Regrouped(Draft& draft, const Dims& dims) {
   const int64_t first = draft.Between(0, std::ssize(dims));
@@ -66,6 +50,21 @@ Value Gather(Draft& draft, const Value& table, int axis, const Dims& index_dims)
 }
 
 }  // namespace
+
+Value ShapeOperand(Draft& draft, const Value& x, const Dims& dims) {
+  if (dims.empty() || draft.Chance(70)) return draft.Integers(dims);
+  if (draft.Chance(25)) return draft.Input(Type::kI64, Numbers({std::ssize(dims)}, dims));
+  const size_t visible = draft.pool.size();
+  const Value shape = draft.Emit("Shape", {x}, {}, Type::kI64, Numbers({x->rank()}, x->dims));
+  std::vector<Value> pieces;
+  for (const int64_t dim : dims) {
+    const int64_t axis = std::ranges::find(x->dims, dim) - x->dims.begin();
+    pieces.push_back(axis < x->rank() ? Slice(draft, shape, 0, axis, 1) : draft.Integers({dim}));
+  }
+  Value result = Concat(draft, pieces, 0);
+  draft.pool.resize(visible);
+  return result;
+}
 
 Value Reshape(Draft& draft, const Value& x, const Dims& dims) {
   Dims spelled = dims;

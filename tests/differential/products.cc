@@ -3,24 +3,12 @@
 namespace onnx_fuse::differential {
 namespace {
 
-// Bounds the time that the expected values take.
-int64_t MostColumns(const Draft& draft, const Dims& dims) {
-  const int64_t rows = std::max<int64_t>(Count(std::span(dims).first(dims.size() - 1)), 1);
-  const int64_t by_work = (20 * draft.budget + 20'000) / std::max<int64_t>(Count(dims), 1);
-  return std::min({by_work, (draft.budget + 500) / rows, 300'000 / std::max<int64_t>(dims.back(), 1)});
-}
-
 Array Weights(Draft& draft, Type type, const Dims& dims, int64_t depth) {
   return draft.Data(type, dims, 1.5 / std::sqrt(static_cast<double>(std::max<int64_t>(depth, 1))));
 }
 
 Array Multiplied(const Draft& draft, const Array& a, const Array& b) {
-  if (!draft.bfloat16_products) return Product(a, b);
-  return Product(Map(a, MaybeBFloat16), Map(b, MaybeBFloat16));
-}
-
-Value MatMul(Draft& draft, const Value& a, const Value& b) {
-  return draft.Emit("MatMul", {a, b}, {}, a->type, Multiplied(draft, *a, *b));
+  return Product(AsFactor(draft, a), AsFactor(draft, b));
 }
 
 Value Mask(Draft& draft, const Value& scores) {
@@ -63,7 +51,7 @@ Value Project(Draft& draft, const Value& x, const Heads& heads) {
     const Value cache =
         draft.Input(x->type, draft.Data(x->type, {batch, heads.count, heads.past, heads.width}, 1));
     y = Concat(draft, {cache, y}, 2);
-    if (draft.Chance(70)) draft.scopes.back().outputs.push_back(y);
+    if (draft.Chance(70)) draft.Expose(y);
   }
   if (heads.repeats == 1) return y;
   const int64_t length = y->dims[2];
@@ -72,6 +60,20 @@ Value Project(Draft& draft, const Value& x, const Heads& heads) {
 }
 
 }  // namespace
+
+int64_t MostColumns(const Draft& draft, const Dims& dims) {
+  const int64_t rows = std::max<int64_t>(Count(std::span(dims).first(dims.size() - 1)), 1);
+  const int64_t by_work = (20 * draft.budget + 20'000) / std::max<int64_t>(Count(dims), 1);
+  return std::min({by_work, (draft.budget + 500) / rows, 300'000 / std::max<int64_t>(dims.back(), 1)});
+}
+
+Array AsFactor(const Draft& draft, Array x) {
+  return draft.bfloat16_products ? Map(std::move(x), MaybeBFloat16) : x;
+}
+
+Value MatMul(Draft& draft, const Value& a, const Value& b) {
+  return draft.Emit("MatMul", {a, b}, {}, a->type, Multiplied(draft, *a, *b));
+}
 
 Value Linear(Draft& draft, const Value& x, int64_t columns) {
   const int64_t depth = x->dims.back();
@@ -132,6 +134,28 @@ Value AnyGemm(Draft& draft, const Value& x) {
   return draft.Emit("Gemm", inputs,
                     {{"transA", transpose_a}, {"transB", transpose_b}, {"alpha", alpha}, {"beta", beta}},
                     x->type, std::move(result));
+}
+
+// A product with its batch axes broadcast, in several spellings.
+Value AnyEinsum(Draft& draft, const Value& x) {
+  if (draft.opset < 12 || x->rank() < 2 || x->rank() > 5 || x->elements.empty()) return x;
+  const int64_t depth = x->dims.back();
+  const int64_t columns = draft.Size(MostColumns(draft, x->dims) / 3);
+  Dims dims(x->dims.begin(), x->dims.end() - 2);
+  for (int64_t& dim : dims)
+    dim = dim == 1 && &dim == dims.data() ? draft.Between(1, 3) : draft.Chance(30) ? 1 : dim;
+  Dims swap = Iota(0, x->rank());
+  std::swap(swap.back(), swap[x->rank() - 2]);
+  const bool transposed = draft.Chance(40);
+  dims.insert(dims.end(), {transposed ? columns : depth, transposed ? depth : columns});
+  const Value b = draft.InputOrConstant(x->type, Weights(draft, x->type, dims, depth));
+  const Array product = Multiplied(draft, *x, transposed ? Transposed(*b, swap) : Array(*b));
+  const std::string batch = draft.Chance(50) ? "..." : std::string("abc").substr(0, x->rank() - 2);
+  const bool swaps = draft.Chance(30);
+  std::string equation = batch + "ij, " + batch + (transposed ? "kj" : "jk");
+  if (swaps || batch != "..." || draft.Chance(50)) equation += "->" + batch + (swaps ? "ki" : "ik");
+  return draft.Emit("Einsum", {x, b}, {{"equation", equation}}, x->type,
+                    swaps ? Transposed(product, swap) : product);
 }
 
 Value AnyAttention(Draft& draft, const Value& x) {

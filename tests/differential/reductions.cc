@@ -75,6 +75,8 @@ Value SkipNormalization(Draft& draft, const Value& x) {
       {x, skip, scale, bias}, {{"epsilon", epsilon}}, x->type, centre ? Map(scaled, *bias, Add) : scaled);
 }
 
+}  // namespace
+
 Value BatchNormalization(Draft& draft, const Value& x) {
   const Dims channels = {x->dims[1]};
   const std::vector<Value> inputs = {x, Weight(draft, x->type, channels), Weight(draft, x->type, channels),
@@ -86,24 +88,25 @@ Value BatchNormalization(Draft& draft, const Value& x) {
                     Map(Map(*x, PerChannel(scale, x->rank()), Multiply), PerChannel(shift, x->rank()), Add));
 }
 
-}  // namespace
-
-Value Softmax(Draft& draft, const Value& x, int axis, bool logarithm) {
-  const Dims axes = Iota(axis, draft.opset >= 13 ? axis + 1 : x->rank());
+Array Softmaxed(const Array& x, const Dims& axes, bool logarithm) {
   // The result does not depend on the shift, so any number near the largest serves.
-  const Array shift = Reduced(*x, axes, [](std::span<const Range> row) {
+  const Array shift = Reduced(x, axes, [](std::span<const Range> row) {
     Range all = Range::Of(-kInfinity);
     for (const Range& element : row) all.Include(element);
     return Range::Of(all.high);
   });
-  const Array shifted = Map(*x, shift, [](const Range& v, const Range& by) {
+  const Array shifted = Map(x, shift, [](const Range& v, const Range& by) {
     return std::isfinite(by.low) || v.IsPoint() ? Subtract(v, by) : Range::Anything();
   });
   const Array powers = Map(shifted, Exp);
   const Array total = Reduced(powers, axes, Sum);
+  return logarithm ? Map(shifted, Map(total, Log), Subtract) : Map(powers, total, Divide);
+}
+
+Value Softmax(Draft& draft, const Value& x, int axis, bool logarithm) {
+  const Dims axes = Iota(axis, draft.opset >= 13 ? axis + 1 : x->rank());
   return draft.Emit(logarithm ? "LogSoftmax" : "Softmax", {x}, {{"axis", draft.Spelled(axis, x->rank())}},
-                    x->type,
-                    logarithm ? Map(shifted, Map(total, Log), Subtract) : Map(powers, total, Divide));
+                    x->type, Softmaxed(*x, axes, logarithm));
 }
 
 Value AnySoftmax(Draft& draft, const Value& x) {
@@ -137,15 +140,17 @@ Value AnyNormalization(Draft& draft, const Value& x) {
     return draft.Emit("LpNormalization", {x}, {{"axis", draft.Spelled(axis, x->rank())}, {"p", p}}, x->type,
                       Map(*x, norms, Divide));
   }
-  const bool centre = draft.opset >= 17 && draft.Chance(65);
+  // ONNX Runtime has both norms in every opset, one of them under a name of its own.
+  const bool centre = draft.Chance(draft.opset >= 17 ? 65 : 30);
   const float epsilon = AnyEpsilon(draft);
   const Dims row(x->dims.begin() + axis, x->dims.end());
   std::vector<Value> inputs = {x, Weight(draft, x->type, row)};
   Array result = Map(Normalized(*x, Iota(axis, x->rank()), epsilon, centre), *inputs[1], Multiply);
   if (centre && draft.Chance(70))
     result = Map(result, *inputs.emplace_back(Weight(draft, x->type, row)), Add);
-  if (!centre && draft.opset < 23) return AnySpelledNormalization(draft, x);
-  return draft.Emit(centre ? "LayerNormalization" : "RMSNormalization", inputs,
+  if (!centre && draft.opset < 23 && draft.Chance(50)) return AnySpelledNormalization(draft, x);
+  const char* const uncentred = draft.opset < 23 ? "SimplifiedLayerNormalization" : "RMSNormalization";
+  return draft.Emit(centre ? "LayerNormalization" : uncentred, inputs,
                     {{"axis", draft.Spelled(axis, x->rank())}, {"epsilon", epsilon}}, x->type,
                     std::move(result));
 }

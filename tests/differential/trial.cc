@@ -9,35 +9,11 @@
 #include "src/ir/print.h"
 #include "src/runner/session.h"
 #include "tests/differential/encode.h"
-#include "tests/differential/moves.h"
+#include "tests/differential/setting.h"
+#include "tests/differential/shapes.h"
 
 namespace onnx_fuse::differential {
 namespace {
-
-constexpr int kAllMoves = 9;
-constexpr int kNewestOpset = 24;
-
-struct Setting {
-  explicit Setting(uint64_t model) {
-    Draft dice(~model, 0, false);
-    opset = static_cast<int>(dice.Between(dice.Chance(30) ? 7 : 13, kNewestOpset));
-    options.fuse_all = dice.Chance(65);
-    options.verify = true;
-    if (dice.Chance(8) && opset >= 13) options.precision = Precision::kBfloat16;
-    if (dice.Chance(5)) options.target = Target::kStandard;
-    isa = dice.OneOf({"baseline", "avx2", "avx512", "avx512_bf16"});
-    threads = dice.OneOf({1, 1, 1, 2, 3});
-  }
-
-  Graph Generate(uint64_t seed, int moves) const {
-    return RandomGraph(Draft(seed, opset, options.precision == Precision::kBfloat16), moves);
-  }
-
-  int opset;
-  Options options;
-  const char* isa;
-  int threads;
-};
 
 // What is wrong with the tensor, or nothing.
 std::string Fault(const Expected& expected, const runner::Tensor& actual) {
@@ -66,7 +42,7 @@ double NarrowShare(const Expected& expected) {
 class Trial {
  public:
   Trial(std::span<const Graph> graphs, const Setting& setting)
-      : setting_(setting), original_(EncodeModel(graphs, setting.opset)) {
+      : graphs_(graphs), setting_(setting), original_(EncodeModel(graphs, setting.opset)) {
     for (const Graph& graph : graphs) {
       for (const Port& input : graph.inputs)
         feeds_.emplace_back(input.value->name, EncodeTensor(*input.value));
@@ -113,8 +89,10 @@ class Trial {
       tally_.rejected = tally_.graphs;
       return "";
     }
+    bool sizes_agree = true;
     for (size_t i = 0; i < expected_.size(); ++i) {
       ++tally_.outputs;
+      sizes_agree &= (*reference)[i].shape == expected_[i]->dims;
       if (const std::string fault = Fault(*expected_[i], (*reference)[i]); !fault.empty()) {
         Note("disputed", fault);
         ++tally_.disputed;
@@ -125,6 +103,11 @@ class Trial {
     }
     fused_ = FuseBytes(original_, setting_.options);
     if (!fused_.ok()) return "optimizing: " + fused_.status().ToString();
+    // The drafted sizes are the executed ones wherever the outputs agree.
+    for (const Model* model : {fused_->original.get(), fused_->model.get()}) {
+      if (std::string fault = sizes_agree ? WrongInference(graphs_, *model) : ""; !fault.empty())
+        return fault;
+    }
     for (const onnx_fuse::Node* node : fused_->model->graph().nodes())
       tally_.fused_nodes += node->domain() == kFusedDomain ? 1 : 0;
     const std::string bytes = *Serialize(*fused_->model);
@@ -153,6 +136,7 @@ class Trial {
       fmt::println("{}", ToText(*FuseBytes(original_, {}, {})->model));
   }
 
+  std::span<const Graph> graphs_;
   const Setting& setting_;
   std::string original_;
   std::vector<std::pair<std::string, runner::Tensor>> feeds_;

@@ -1,11 +1,8 @@
-"""Usage: backend.py FOLDER [ONNX_FUSE]. Needs pip's onnx and onnxruntime.
+"""Usage: backend.py ONNX_FUSE [STRIDE [FOLDER]]. Runs ONNX's backend tests, or every STRIDE-th.
 
-Every ONNX backend test under FOLDER that ONNX Runtime passes must still pass after --fuse-all, with and without
-the ops library. Axes, shapes and weights are inputs in these tests, which keeps many ops from fusing. So each case is
-tried a second time, with all its inputs but the first made constant.
+They come from FOLDER, or else from the onnx package. Each that ONNX Runtime passes must still pass after --fuse-all.
 """
 
-import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -13,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
-from onnx import numpy_helper
+import ways
+from onnx import helper, numpy_helper
 
 READERS = {
     "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
@@ -42,13 +39,8 @@ def assert_same(actual, expected):
         np.testing.assert_array_equal(actual, expected)
 
 
-def assert_passes(path, inputs, outputs, library=None):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    if library:
-        options.register_custom_ops_library(library)
-    session = onnxruntime.InferenceSession(path, options)
-    assert_same(session.run(list(outputs), inputs), list(outputs.values()))
+def like(expected):
+    return lambda actual: assert_same([actual[name] for name in expected], list(expected.values()))
 
 
 def variants(case):
@@ -58,46 +50,45 @@ def variants(case):
     inputs = read(case / "test_data_set_0", "input", fed)
     outputs = read(case / "test_data_set_0", "output", model.graph.output)
     yield "as given", model, inputs, outputs
-    frozen = [value for value in fed[1:] if value.type.HasField("tensor_type")]
-    if frozen and model.ir_version >= 4:
-        for value in frozen:
+    if model.ir_version < 4:
+        return
+    # Axes, shapes and weights are inputs in these tests, which keeps ops from fusing and sizes from being inferred.
+    for value in fed[1:]:
+        if value.type.HasField("tensor_type"):
             model.graph.initializer.append(numpy_helper.from_array(inputs.pop(value.name), value.name))
             model.graph.input.remove(value)
-        yield "with constants", model, inputs, outputs
+    # A Shape is folded to what was inferred.
+    for value in list(model.graph.output):
+        if value.type.HasField("tensor_type") and any(opset.domain == "" for opset in model.opset_import):
+            name = f"{value.name}_inferred_shape"
+            model.graph.node.append(helper.make_node("Shape", [value.name], [name]))
+            model.graph.output.append(helper.make_tensor_value_info(name, onnx.TensorProto.INT64, [None]))
+            outputs[name] = np.array(outputs[value.name].shape, np.int64)
+    yield "with constants and shapes", model, inputs, outputs
 
 
-def main(folder, command="onnx-fuse"):
-    onnxruntime.set_default_logger_severity(4)
-    library = subprocess.check_output([command, "ops-library"], text=True).strip()
+def main(command, stride=1, folder=Path(onnx.__file__).parent / "backend/test/data"):
+    library = ways.ops_library(command)
     counts = Counter()
+    cases = sorted(path.parent.parent for path in Path(folder).rglob("test_data_set_0/output_0.pb"))
     with tempfile.TemporaryDirectory() as scratch:
         original, fused = f"{scratch}/original.onnx", f"{scratch}/fused.onnx"
-        for case in sorted(path.parent.parent for path in Path(folder).rglob("test_data_set_0/output_0.pb")):
-            if not (case / "model.onnx").exists():
-                continue
+        for case in [case for case in cases if (case / "model.onnx").exists()][:: int(stride)]:
             for variant, model, inputs, outputs in variants(case):
                 onnx.save(model, original)
-                try:
-                    assert_passes(original, inputs, outputs)
-                except Exception:
-                    counts[variant, "not passed by ONNX Runtime"] += 1
+                levels = ways.right_levels(original, inputs, like(outputs))
+                if not levels:
+                    counts["not passed by the runtime"] += 1
                     continue
                 try:
-                    subprocess.run(
-                        [command, original, fused, "--fuse-all", "--no-report"], check=True, stdout=subprocess.DEVNULL
-                    )
-                    assert_passes(fused, inputs, outputs)
+                    ways.fuse(command, original, fused, "--fuse-all")
                     has_fused_nodes = any(function.domain == "onnx_fuse" for function in onnx.load(fused).functions)
-                    if has_fused_nodes:
-                        assert_passes(fused, inputs, outputs, library)
-                    counts[variant, "passed with fused nodes" if has_fused_nodes else "passed with none"] += 1
-                except Exception as error:
-                    counts[variant, "failed"] += 1
+                    ways.compare(fused, inputs, levels, library if has_fused_nodes else None, like(outputs))
+                    counts["passed with fused nodes" if has_fused_nodes else "passed with none"] += 1
+                except ways.Failure as error:
+                    counts["failed"] += 1
                     print(f"FAILED {case.name} {variant}: {error}", flush=True)
-    for (variant, outcome), count in sorted(counts.items()):
-        print(f"{variant}: {count} {outcome}")
-    outcomes = {outcome for _, outcome in counts}
-    return "failed" in outcomes or "passed with fused nodes" not in outcomes
+    return ways.conclude("backend tests", counts) or counts["passed with fused nodes"] < counts.total() / 10
 
 
 if __name__ == "__main__":

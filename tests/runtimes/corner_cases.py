@@ -38,10 +38,11 @@ def main(command, *names):
             except ways.Failure:
                 counts["not run by the runtime"] += 1
                 continue
+            levels = ways.right_levels(original, case.feed, judge)
             try:
                 for flags in ((), ("--fuse-all",)):
                     ways.fuse(command, original, fused, *case.flags, *flags)
-                    ways.compare(original, fused, case.feed, library, judge)
+                    ways.compare(fused, case.feed, levels, library, judge)
                 counts["passed"] += 1
             except ways.Failure as error:
                 counts["failed"] += 1

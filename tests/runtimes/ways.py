@@ -1,5 +1,6 @@
 """Runs a model and its fused form in the installed ONNX Runtime: optimizer on and off, with and without the library."""
 
+import contextlib
 import multiprocessing
 import subprocess
 
@@ -56,24 +57,23 @@ def run(model, feed, level, library=None):
     return result
 
 
-def compare(original, fused, feed, library, judge):
-    """Returns at how many levels the original is right. Raises Failure if the fused model is not right there too.
-
-    `judge(outputs)` raises an AssertionError if they are wrong.
-    """
-    compared = 0
+def right_levels(original, feed, judge):
+    """The levels at which the runtime gets the original right. `judge(outputs)` asserts that they are."""
+    levels = []
     for level in LEVELS:
-        try:
+        with contextlib.suppress(Failure, AssertionError):
             judge(run(original, feed, level))
-        except (Failure, AssertionError):
-            continue
+            levels.append(level)
+    return levels
+
+
+def compare(fused, feed, levels, library, judge):
+    for level in levels:
         for used in (None, library) if library else (None,):
             try:
                 judge(run(fused, feed, level, used))
             except (Failure, AssertionError) as error:
                 raise Failure(f"{level}, {'with' if used else 'without'} the library: {error}") from None
-        compared += 1
-    return compared
 
 
 def conclude(what, counts):
