@@ -165,8 +165,13 @@ void AddOptimizeFlags(CLI::App& app, Options& options) {
   AddChoice(app, "--target", options.target, {{"fused", Target::kFused}, {"standard", Target::kStandard}},
             "fused (the default) for ONNX Runtime, or standard operators only for any runtime");
   AddChoice(app, "--precision", options.precision,
-            {{"float32", Precision::kFloat32}, {"bf16", Precision::kBfloat16}},
-            "The type of fused MatMul weights; float32 by default");
+            {{"float32", Precision::kFloat32},
+             {"bf16", Precision::kBfloat16},
+             {"fp16", Precision::kFloat16},
+             {"int8", Precision::kInt8}},
+            "The type of the weights; float32 by default");
+  AddList(app, "--keep-float", options.keep_float,
+          "Spare these nodes from --precision; * and ? are wildcards");
   app.add_flag("--fuse-all", options.fuse_all, "Fuse whatever is legal, even where it would not gain");
   AddShapeFlag(app, "--input-shape", "Pin an input's shape; -1 leaves a size as it is. Repeatable",
                [&options](const std::string& name, const std::vector<int64_t>& shape) {

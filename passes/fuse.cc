@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "passes/fuse/spared.h"
 #include "passes/manager.h"
 #include "passes/prepare.h"
 #include "src/io/load.h"
@@ -13,6 +15,12 @@
 namespace onnx_fuse {
 namespace {
 
+// Cast knows bfloat16 from opset 13, and reductions take axes from the end from 11.
+int OldestOpsetFor(const Options& options) {
+  if (options.precision == Precision::kBfloat16 && options.target == Target::kFused) return 13;
+  return options.precision == Precision::kInt8 ? 11 : 0;
+}
+
 absl::Status Prepare(std::unique_ptr<Model>& model, const Options& options) {
   if (!options.input_shapes.empty()) {
     ABSL_RETURN_IF_ERROR(PinInputShapes(*model, options.input_shapes));
@@ -21,13 +29,12 @@ absl::Status Prepare(std::unique_ptr<Model>& model, const Options& options) {
     ABSL_RETURN_IF_ERROR(SelectOutputs(*model, options.outputs));
   }
   int opset = options.opset != 0 ? options.opset : model->opset();
-  // The function bodies widen the weights with a Cast.
-  constexpr int kFirstOpsetWithBfloat16 = 13;
-  if (options.precision == Precision::kBfloat16 && options.target == Target::kFused && opset != 0 &&
-      opset < kFirstOpsetWithBfloat16) {
-    if (options.opset != 0) return absl::InvalidArgumentError("--precision bf16 needs opset 13 or newer");
-    opset = kFirstOpsetWithBfloat16;
+  if (const int oldest = OldestOpsetFor(options); opset != 0 && opset < oldest) {
+    if (options.opset != 0)
+      return absl::InvalidArgumentError(absl::StrCat("this --precision needs opset ", oldest, " or newer"));
+    opset = oldest;
   }
+  ABSL_RETURN_IF_ERROR(fuse::CheckKeptNodes(*model, options));
   if (opset != model->opset()) {
     ABSL_ASSIGN_OR_RETURN(model, ConvertOpset(*model, opset));
   }

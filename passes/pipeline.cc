@@ -1,6 +1,7 @@
 // Every pass, in the order they run.
 #include "onnx_fuse/pass.h"
 #include "passes/fuse/passes.h"
+#include "passes/precision/passes.h"
 #include "passes/simplify/passes.h"
 
 namespace onnx_fuse {
@@ -16,7 +17,7 @@ Pipeline DefaultPipeline() {
       /*repeat=*/true};
   // Last, because a fused node is opaque to the passes above. Fusing may bring leftovers side by side.
   const Stage fuse = {.passes = {UseStandardOps(), FuseRegions()}, .repeat = true};
-  return {unpack, simplify, {{RoundOperands()}}, fuse};
+  return {unpack, simplify, {{StoreFloat16(), QuantizeInt8(), RoundOperands()}}, fuse};
 }
 
 }  // namespace onnx_fuse

@@ -1,5 +1,5 @@
-#ifndef ONNX_FUSE_OPTIONS_H_
-#define ONNX_FUSE_OPTIONS_H_
+#ifndef ONNX_FUSE_INCLUDE_ONNX_FUSE_OPTIONS_H_
+#define ONNX_FUSE_INCLUDE_ONNX_FUSE_OPTIONS_H_
 
 #include <cstdint>
 #include <functional>
@@ -15,7 +15,8 @@ enum class Target {
   kStandard,  // Standard operators only, for any runtime.
 };
 
-enum class Precision { kFloat32, kBfloat16 };
+// docs/precision.md says what each does.
+enum class Precision { kFloat32, kBfloat16, kFloat16, kInt8 };
 
 struct Options {
   Target target = Target::kFused;
@@ -35,8 +36,10 @@ struct Options {
 
   std::function<void(std::string_view text)> log;       // Takes traces and printed IR.
   std::function<void(std::string_view step)> progress;  // Called as each step starts.
+
+  std::vector<std::string> keep_float;  // Nodes that `precision` spares, by name or with * and ?.
 };
 
 }  // namespace onnx_fuse
 
-#endif  // ONNX_FUSE_OPTIONS_H_
+#endif  // ONNX_FUSE_INCLUDE_ONNX_FUSE_OPTIONS_H_

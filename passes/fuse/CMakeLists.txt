@@ -1,5 +1,6 @@
 onnx_fuse_module(fuse
-  SOURCES attention.cc builder.cc candidates.cc functions.cc fuse_regions.cc gain.cc idioms.cc lower.cc packing.cc
-    regions.cc round_operands.cc runtime_strengths.cc standard_ops.cc translate.cc translate_elementwise.cc
-    translate_layouts.cc translate_products.cc translate_reductions.cc
-  DEPS onnx_fuse_program onnx_fuse_simplify)
+  SOURCES attention.cc builder.cc candidates.cc channels_last.cc functions.cc fuse_regions.cc gain.cc hand_over.cc
+    idioms.cc lower.cc packing.cc regions.cc round_operands.cc runtime_strengths.cc spared.cc standard_ops.cc
+    translate.cc translate_elementwise.cc translate_images.cc translate_layouts.cc translate_products.cc
+    translate_quantized.cc translate_reductions.cc weighted.cc
+  DEPS onnx_fuse_ir onnx_fuse_program onnx_fuse_simplify hwy::hwy)

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <map>
 
-#include "passes/fuse/packing.h"
+#include "passes/fuse/weighted.h"
 
 namespace onnx_fuse::fuse {
 namespace {
 
 bool IsFreeProduct(const Candidate& candidate) {
-  return !candidate.objection && candidate.whole < 0 && candidate.node->Is("MatMul") &&
-         !HasConstantWeight(*candidate.node);
+  return !candidate.objection && candidate.whole < 0 && candidate.family == Family::kProduct &&
+         candidate.node->Is("MatMul") && !HasConstantWeight(*candidate.node);
 }
 
 // A view, or a product with one number: what the kernels do for free as they read a matrix.
@@ -43,23 +43,26 @@ class Search {
   enum class Role : uint8_t { kScores, kMatrix };
 
   void Want(const Value* value, Role role) {
-    const Candidate* producer = candidates_.ProducerOf(value);
+    const Candidate* producer = candidates_.SourceOf(value);
     if (producer == nullptr) return;
     Role& known = wanted_.try_emplace(producer->node->position(), role).first->second;
     known = std::max(known, role);
   }
 
   bool IsReadOnlyWithin(const Node& node) {
-    return std::ranges::all_of(node.outputs(), [&](const Value* value) {
-      return value == nullptr ||
-             (!value->is_output() && std::ranges::all_of(value->uses(), [&](const Use& use) {
-               return candidates_.ReaderOf(use).whole == last_;
-             }));
-    });
+    bool within = true;
+    for (const Value* value : node.outputs()) {
+      if (value == nullptr) continue;
+      within &= !IsGraphOutput(*value);
+      ForEachUse(*value, [&](const Use& use) { within &= candidates_.ReaderOf(use).whole == last_; });
+    }
+    return within;
   }
 
   void Consider(Candidate& candidate, Role role) {
-    if (candidate.objection || candidate.whole >= 0 || candidate.family == Family::kLookup) return;
+    if (candidate.objection || candidate.whole >= 0 || candidate.family == Family::kLookup ||
+        candidate.family == Family::kConv || candidate.family == Family::kWindow)
+      return;
     if (!IsReadOnlyWithin(*candidate.node)) return;
     const bool product = candidate.family == Family::kProduct;
     if (role == Role::kMatrix ? !IsFreeToRead(candidate) : product && !IsFreeProduct(candidate)) return;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "passes/fuse/packing.h"
-
 namespace onnx_fuse::fuse {
 
 using program::Op;
@@ -23,8 +21,7 @@ int Builder::Read(Value* value) {
 int Builder::Input(Source source) {
   const auto [found, is_new] = inputs_.try_emplace(source);
   if (is_new) {
-    const ElementType element =
-        source.is_packed() ? PackedType(source, precision_) : source.value->element_type();
+    const ElementType element = source.is_packed() ? source.packed_type : source.value->element_type();
     found->second =
         Add({.op = Op::kInput,
              .type = source.form == Source::Form::kShape ? program::Type::kShape : *StoredAs(element)});

@@ -16,10 +16,13 @@ std::optional<program::Type> StoredAs(ElementType type);
 
 // What one input of a fused node is made from.
 struct Source {
+  // A packed weight has its depth before its columns or, if transposed, after them.
   enum class Form : uint8_t { kTensor, kShape, kPacked, kPackedTransposed };
 
   Value* value;
   Form form = Form::kTensor;
+  ElementType packed_type = ElementType::kUnknown;
+  int64_t groups = 1;  // Of a ConvTranspose, whose groups lie along its depth.
 
   bool is_packed() const { return form == Form::kPacked || form == Form::kPackedTransposed; }
   bool operator==(const Source&) const = default;
@@ -32,7 +35,7 @@ struct Source {
 // Writes a program, and keeps track of which of its values each graph value is.
 class Builder {
  public:
-  explicit Builder(Precision precision) : precision_(precision) {}
+  explicit Builder(const Options& options) : options_(options) {}
 
   // A graph value: one that was defined, a scalar constant, or else a new input.
   int Read(Value* value);
@@ -45,14 +48,18 @@ class Builder {
   // a / b, as a product where that is exact, or where b is a norm's square root and so rounded already.
   int Divide(int a, int b);
 
+  const Options& options() const { return options_; }
+  // Of the node that is being translated.
   Precision precision() const { return precision_; }
+  void set_precision(Precision precision) { precision_ = precision; }
   const program::Program& program() const { return program_; }
   const std::vector<Source>& sources() const { return sources_; }  // One for each kInput, in order.
 
  private:
   int Add(program::Instruction instruction);
 
-  Precision precision_;
+  const Options& options_;
+  Precision precision_ = Precision::kFloat32;
   program::Program program_;
   std::vector<bool> follows_reduction_;
   std::vector<Source> sources_;

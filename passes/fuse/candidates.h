@@ -18,6 +18,11 @@ struct Candidate {
   // Some nodes are fused only as a whole, such as attention. All of them then name the last one's position.
   // Only that one has readers outside the whole.
   int whole = -1;
+  bool is_recomputed = false;  // It is in no region itself, and each that reads it gets a copy.
+  bool follows_weights =
+      false;  // It is, or comes through fused nodes from, a product with weights or a convolution.
+  bool follows_conv = false;
+  bool is_image = false;  // Its program will hold its result channels-last.
 };
 
 // One for each node of a graph, at the node's position.
@@ -27,6 +32,8 @@ class Candidates : public std::vector<Candidate> {
 
   // Null for an input, a constant or a value of an outer graph.
   Candidate* ProducerOf(const Value* value);
+  // The same, but past a recomputed node to the producer of what that widens.
+  Candidate* SourceOf(const Value* value);
   // The node of this graph that makes the read, itself or in a subgraph.
   Candidate& ReaderOf(const Use& use);
 

@@ -2,6 +2,8 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "passes/fuse/packing.h"
 #include "passes/simplify/match.h"
@@ -16,14 +18,13 @@ class BodyWriter {
   onnx::FunctionProto Write(const Region& region, const Lowered& lowered) && {
     function_.set_domain(program::kDomain);
     function_.add_attribute(program::kProgramAttribute);
-    const std::vector<program::Type> types = lowered.program.InputTypes();
+    opset_ = region[0]->graph().model().opset();
     for (size_t i = 0; i < lowered.inputs.size(); ++i) {
       const Source& source = lowered.inputs[i];
       const std::string name = absl::StrCat("x", i);
       function_.add_input(name);
       if (names_.contains(source.value)) continue;
-      names_[source.value] =
-          source.is_packed() ? Unpack(name, source, types[i] == program::Type::kBF16) : name;
+      names_[source.value] = source.is_packed() ? Unpack(name, source) : name;
     }
     for (const Value* output : lowered.outputs) {
       names_[output] = absl::StrCat("y", function_.output_size());
@@ -74,28 +75,75 @@ class BodyWriter {
     return node.output(0);
   }
 
-  // ONNX Runtime folds these nodes when it loads the model, and gets the weight back.
-  std::string Unpack(std::string name, const Source& weight, bool bfloat16) {
-    if (bfloat16) {
-      onnx::NodeProto& cast = Add("Cast", {name});
-      AddAttribute(cast, "to", onnx::AttributeProto::INT).set_i(onnx::TensorProto::FLOAT);
-      name = cast.output(0);
-    }
-    const bool transposed = weight.form == Source::Form::kPackedTransposed;
-    const std::vector<int64_t> depth_axes = bfloat16 ? std::vector<int64_t>{1, 3} : std::vector<int64_t>{1};
-    std::vector<int64_t> order = {0, 2};
-    order.insert(transposed ? order.end() : order.begin(), depth_axes.begin(), depth_axes.end());
-    onnx::NodeProto& transpose = Add("Transpose", {name});
-    AddAttribute(transpose, "perm", onnx::AttributeProto::INTS)
-        .mutable_ints()
-        ->Add(order.begin(), order.end());
+  std::string Cast(const std::string& name, ElementType to) {
+    onnx::NodeProto& cast = Add("Cast", {name});
+    AddAttribute(cast, "to", onnx::AttributeProto::INT).set_i(static_cast<int>(to));
+    return cast.output(0);
+  }
 
-    const auto [depth, columns] = MatrixOf(weight);
-    const auto ints = [&](const std::vector<int64_t>& values) { return Constant(Tensor::Ints(values)); };
-    name =
-        Add("Reshape", {transpose.output(0), transposed ? ints({-1, depth}) : ints({depth, -1})}).output(0);
-    if (columns % program::kPanelWidth == 0) return name;
-    return Add("Slice", {name, ints({0}), ints({columns}), ints({transposed ? 0 : 1})}).output(0);
+  // Constant gives only floats before opset 9.
+  std::string Ints(const std::vector<int64_t>& values) {
+    if (opset_ >= 9) return Constant(Tensor::Ints(values));
+    return Cast(Constant(Tensor::From(ElementType::kFloat64, {std::ssize(values)},
+                                      std::vector<double>(values.begin(), values.end()))),
+                ElementType::kInt64);
+  }
+
+  static void SetInts(onnx::NodeProto& node, const char* name, const std::vector<int64_t>& values) {
+    AddAttribute(node, name, onnx::AttributeProto::INTS).mutable_ints()->Add(values.begin(), values.end());
+  }
+
+  std::string Reshape(const std::string& name, const std::vector<int64_t>& dims) {
+    return Add("Reshape", {name, Ints(dims)}).output(0);
+  }
+
+  std::string Transpose(const std::string& name, const std::vector<int64_t>& order) {
+    onnx::NodeProto& transpose = Add("Transpose", {name});
+    SetInts(transpose, "perm", order);
+    return transpose.output(0);
+  }
+
+  // Keeps the first positions of the first axes.
+  std::string Trim(const std::string& name, const std::vector<int64_t>& ends) {
+    const std::vector<int64_t> starts(ends.size());
+    if (opset_ >= 10) return Add("Slice", {name, Ints(starts), Ints(ends)}).output(0);
+    onnx::NodeProto& slice = Add("Slice", {name});
+    SetInts(slice, "starts", starts);
+    SetInts(slice, "ends", ends);
+    return slice.output(0);
+  }
+
+  // ONNX Runtime folds these nodes when it loads the model, and gets the weight back.
+  std::string Unpack(std::string name, const Source& weight) {
+    const WeightMatrix matrix(weight);
+    const program::Panels& tap = matrix.tap;
+    std::vector<int64_t> dims = weight.value->constant()->dims();
+    if (weight.packed_type == ElementType::kBfloat16) name = Cast(name, ElementType::kFloat32);
+    // The axes are the panel, the step, the column within the panel, the place within the step, and the tap.
+    std::vector<int64_t> order =
+        matrix.columns_first ? std::vector<int64_t>{0, 2, 1, 3} : std::vector<int64_t>{1, 3, 0, 2};
+    if (matrix.taps > 1) {
+      name = Reshape(name, {tap.Count(), matrix.taps, tap.Steps(), program::kPanelWidth, tap.Group()});
+      for (int64_t& axis : order) axis += axis > 0 ? 1 : 0;
+      order.push_back(1);
+    } else if (tap.Group() == 1) {
+      std::erase(order, 3);
+    }
+    std::vector<int64_t> kept = {matrix.channels, matrix.columns};
+    std::vector<int64_t> padded = {tap.Steps() * tap.Group(), tap.Count() * program::kPanelWidth};
+    if (matrix.columns_first) {
+      std::ranges::reverse(kept);
+      std::ranges::reverse(padded);
+    }
+    const bool is_padded = padded != kept;
+    padded.insert(padded.end(), dims.begin() + 2, dims.end());
+    name = Reshape(Transpose(name, order), padded);
+    if (is_padded) name = Trim(name, kept);
+    if (weight.groups > 1)
+      name = Reshape(Transpose(Reshape(name, {matrix.channels, weight.groups, -1}), {1, 0, 2}), dims);
+    if (weight.value->element_type() != ElementType::kUint8) return name;
+    const std::string shift = Constant(Tensor::From(ElementType::kInt32, {}, std::vector<int32_t>{128}));
+    return Cast(Add("Add", {Cast(name, ElementType::kInt32), shift}).output(0), ElementType::kUint8);
   }
 
   std::string NameOf(const Value* value) {
@@ -124,6 +172,7 @@ class BodyWriter {
   onnx::FunctionProto function_;
   absl::flat_hash_map<const Value*, std::string> names_;
   int temporaries_ = 0;
+  int opset_ = 0;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "onnx_fuse/rewriter.h"
 #include "passes/fuse/functions.h"
 #include "passes/fuse/gain.h"
+#include "passes/fuse/hand_over.h"
 #include "passes/fuse/packing.h"
 #include "passes/fuse/passes.h"
 
@@ -26,6 +27,7 @@ class Fusion {
       if (context_.options.fuse_all || !Refuse(region, ObjectToCost(region), candidates)) continue;
       region.clear();
     }
+    HandOverChannelsLast(regions, candidates);
     // Products first: if the names run out, they gain most, and their shared weights must be packed for all.
     std::ranges::stable_partition(regions, HasProduct);
     for (const Region& region : regions) {
@@ -50,7 +52,7 @@ class Fusion {
 
   Objection Replace(const Region& region) {
     if (OutputsOf(region).empty()) return NoGain("Nothing reads its result.");
-    const Lowered lowered = Lower(region, context_.options.precision);
+    const Lowered lowered = Lower(region, context_.options);
     const std::optional<std::string> name = functions_.NameFor(region, lowered);
     if (!name)
       return OverLimit(
@@ -77,8 +79,7 @@ class Fusion {
     if (packed != nullptr) return packed;
     Node* beside = &reader;
     while (&beside->graph() != &weight.value->graph()) beside = beside->graph().parent();
-    return packed = Rewriter(*beside).Constant(Pack(weight, context_.options.precision),
-                                               weight.value->name() + "/packed");
+    return packed = Rewriter(*beside).Constant(Pack(weight), weight.value->name() + "/packed");
   }
 
   PassContext& context_;
@@ -90,7 +91,8 @@ class Fusion {
 }  // namespace fuse
 
 Pass FuseRegions() {
-  return {"fuse-regions", "Make one node of each region of elementwise ops, views, reductions and MatMuls",
+  return {"fuse-regions",
+          "Make one node of each region of elementwise ops, views, reductions, products and convolutions",
           [](Model& model, PassContext& context) {
             if (context.options.target != Target::kFused) return absl::OkStatus();
             context.refusals.clear();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "passes/fuse/channels_last.h"
+#include "passes/fuse/weighted.h"
 #include "passes/simplify/match.h"
 
 namespace onnx_fuse::fuse {
@@ -58,21 +60,35 @@ void ChooseFirstInput(Lowered& lowered, std::vector<int>& input_values) {
   std::rotate(input_values.begin(), input_values.begin() + best, input_values.begin() + best + 1);
 }
 
-Program WithInputsFirst(const Program& program, std::vector<int> order) {
-  for (int value = 0; value < std::ssize(program.instructions); ++value) {
-    if (program.instructions[value].op != Op::kInput) order.push_back(value);
+bool WidensPackedWeight(const Node& node) {
+  if (!IsRecomputed(node) || node.input(0)->constant() == nullptr) return false;
+  return std::ranges::all_of(node.output()->uses(), [&](const Use& use) {
+    const std::optional<Weighted> product = WeightedOf(*use.node);
+    return product && product->weight == node.input(0) &&
+           (product->kind != Weighted::Kind::kMatMul || product->weight->rank() == 2);
+  });
+}
+
+std::vector<int> RanksOf(const std::vector<Source>& inputs) {
+  std::vector<int> ranks;
+  for (const auto& input : inputs) {
+    const bool has_length = input.value->rank() == 1 && input.value->shape()->front().is_constant();
+    const int length = has_length ? static_cast<int>(input.value->shape()->front().value()) : -1;
+    ranks.push_back(input.form == Source::Form::kShape ? length : input.value->rank());
   }
-  const auto keep = [](int, program::Instruction kept, Program& result) {
-    return result.Add(std::move(kept));
-  };
-  return Rewrite(program, keep, order);
+  return ranks;
 }
 
 }  // namespace
 
-Lowered Lower(const Region& region, Precision precision) {
-  Builder builder(precision);
+Lowered Lower(const Region& region, const Options& options) {
+  Builder builder(options);
   for (Node* node : region) {
+    // Its readers take the packed weight.
+    if (WidensPackedWeight(*node)) {
+      builder.Define(node->output(), builder.Constant(0));
+      continue;
+    }
     if (const Objection objection = Translate(*node, builder))
       throw std::logic_error("planned to fuse '" + node->name() + "': " + objection->detail);
   }
@@ -93,6 +109,8 @@ Lowered Lower(const Region& region, Precision precision) {
   for (Value* output : lowered.outputs)
     lowered.program.outputs.push_back({builder.Read(output), *StoredAs(output->element_type())});
   lowered.program = WithoutDeadCode(lowered.program);
+  if (std::ranges::any_of(lowered.program.instructions, program::IsImageOp, &program::Instruction::op))
+    lowered.program = KeepChannelsLast(lowered.program, RanksOf(lowered.inputs));
 
   std::vector<int> input_values;
   for (int value = 0; value < std::ssize(lowered.program.instructions); ++value) {

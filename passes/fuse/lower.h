@@ -15,7 +15,7 @@ struct Lowered {
   std::vector<Value*> outputs;
 };
 
-Lowered Lower(const Region& region, Precision precision);
+Lowered Lower(const Region& region, const Options& options);
 
 }  // namespace onnx_fuse::fuse
 

@@ -2,126 +2,174 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 
-#include "passes/simplify/match.h"
+#include "hwy/base.h"
+#include "passes/fuse/spared.h"
 
 namespace onnx_fuse::fuse {
 namespace {
 
 using program::kPanelWidth;
+using Form = Source::Form;
 
-// Rounds to nearest, ties to even. A NaN stays one.
-uint16_t ToBFloat16(uint32_t bits) {
-  if ((bits & 0x7FFFFFFF) > 0x7F800000) return bits >> 16 | 0x40;
-  return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-}
+// Where the matrix's elements lie in the original tensor.
+class Original {
+ public:
+  Original(const WeightMatrix& matrix, int64_t groups)
+      : matrix_(matrix), group_columns_(matrix.columns / groups) {}
 
-// `From` and `To` are the bits of an element. A float32 becomes a bfloat16 beside its neighbour in depth.
-template <typename From, typename To>
-void WritePanels(const Tensor& tensor, Matrix matrix, bool transposed, const Tensor::Sink& sink) {
-  constexpr int64_t kPaired = sizeof(From) > sizeof(To) ? 2 : 1;
-  // Enough that each visit to a row of the source reads several cache lines.
-  constexpr int64_t kColumnsAtOnce = 8 * kPanelWidth;
+  int64_t Row(int64_t tap, int64_t channel) const {
+    return (matrix_.columns_first ? channel : channel * group_columns_) * matrix_.taps + tap;
+  }
+  int64_t Column(int64_t column) const {
+    if (matrix_.columns_first) return column * matrix_.channels * matrix_.taps;
+    return (column / group_columns_ * matrix_.channels * group_columns_ + column % group_columns_) *
+           matrix_.taps;
+  }
+
+ private:
+  const WeightMatrix& matrix_;
+  int64_t group_columns_;
+};
+
+template <typename From, typename To, typename Convert>
+void WritePanels(const Tensor& tensor, const WeightMatrix& matrix, int64_t groups, Convert convert,
+                 const Tensor::Sink& sink) {
+  const Original original(matrix, groups);
+  const program::Panels all = matrix.All();
+  const int64_t group = all.Group();
+  // In the order of the source's memory, and enough that each visit to one of its rows reads several lines.
+  const int64_t columns_at_once = matrix.columns_first ? kPanelWidth : 8 * kPanelWidth;
   const char* source = tensor.bytes().data();
   std::vector<To> panels;
-  for (int64_t first = 0; first < matrix.columns; first += kColumnsAtOnce) {
-    const int64_t width = std::min(kColumnsAtOnce, matrix.columns - first);
-    panels.assign((width + kPanelWidth - 1) / kPanelWidth * kPanelWidth * matrix.depth, 0);
-    const auto copy_run = [&](int64_t k, int64_t column) {
-      const int64_t stride = transposed ? matrix.depth : 1;
-      const char* from =
-          source + ((first + column) * stride + k * (transposed ? 1 : matrix.columns)) * sizeof(From);
-      To* to = panels.data() + column * matrix.depth + k / kPaired * kPanelWidth * kPaired + k % kPaired;
-      const int64_t count = std::min(kPanelWidth, width - column);
-      if (kPaired == 1 && !transposed && count == kPanelWidth)
-        return void(std::memcpy(to, from, kPanelWidth * sizeof(To)));
-      for (int64_t i = 0; i < count; ++i) {
-        From bits;
-        std::memcpy(&bits, from + i * stride * sizeof(From), sizeof(bits));
-        to[i * kPaired] = kPaired == 1 ? bits : ToBFloat16(bits);
-      }
-    };
-    // In the order of the source's memory.
-    for (int64_t outer = 0; outer < (transposed ? width : matrix.depth);
-         outer += transposed ? kPanelWidth : 1) {
-      for (int64_t inner = 0; inner < (transposed ? matrix.depth : width);
-           inner += transposed ? 1 : kPanelWidth) {
-        transposed ? copy_run(inner, outer) : copy_run(outer, inner);
+  std::vector<int64_t> starts;
+  for (int64_t first = 0; first < matrix.columns; first += columns_at_once) {
+    const program::Panels part{all.type, all.depth, std::min(columns_at_once, matrix.columns - first)};
+    panels.assign(part.Bytes() / sizeof(To), To());
+    starts.clear();
+    for (int64_t column = 0; column < part.columns; ++column)
+      starts.push_back(original.Column(first + column));
+    for (int64_t channel = 0; channel < matrix.channels; ++channel) {
+      for (int64_t tap = 0; tap < matrix.taps; ++tap) {
+        const char* row = source + original.Row(tap, channel) * sizeof(From);
+        To* to = panels.data() + part.At(tap * matrix.tap.Steps() * group + channel, 0);
+        for (int64_t column = 0; column < part.columns;
+             column += kPanelWidth, to += part.PanelBytes() / sizeof(To)) {
+          const int64_t count = std::min(kPanelWidth, part.columns - column);
+          if (std::is_same_v<Convert, std::identity> && group == 1 &&
+              starts[column + count - 1] - starts[column] == kPanelWidth - 1 && count == kPanelWidth) {
+            std::memcpy(to, row + starts[column] * sizeof(From), kPanelWidth * sizeof(To));
+            continue;
+          }
+          for (int64_t i = 0; i < count; ++i) {
+            From element;
+            std::memcpy(&element, row + starts[column + i] * sizeof(From), sizeof(element));
+            to[i * group] = convert(element);
+          }
+        }
       }
     }
     sink({reinterpret_cast<const char*>(panels.data()), panels.size() * sizeof(To)});
   }
 }
 
+bool GainsFromBFloat16(const Node& node, const Weighted& product) {
+  const std::vector<int64_t>& dims = product.weight->constant()->dims();
+  // The instructions take pairs.
+  if (product.kind == Weighted::Kind::kMatMul) return dims[product.transposes_weight ? 1 : 0] % 2 == 0;
+  const auto is_one = [](int64_t stride) { return stride == 1; };
+  const bool suits_winograd =
+      product.kind == Weighted::Kind::kConv && product.groups == 1 && dims.back() >= 3 &&
+      std::ranges::all_of(node.Ints("strides").value_or(std::vector<int64_t>()), is_one);
+  constexpr int64_t kFewestChannels = 8;
+  return !suits_winograd && dims[product.kind == Weighted::Kind::kConv ? 1 : 0] >= kFewestChannels;
+}
+
+bool IsPackable(const Weighted& product) {
+  const int rank = product.weight->rank();
+  return product.weight->constant() != nullptr && !product.IsDepthwise() &&
+         (product.kind == Weighted::Kind::kMatMul ? rank == 2 && product.x->rank() >= 2
+                                                  : rank == 3 || rank == 4);
+}
+
 }  // namespace
 
-bool HasConstantWeight(const Node& node) {
-  const Value* weight = node.input(1);
-  return IsAnyOf(node, {"MatMul", "Gemm"}) && weight != nullptr && weight->constant() != nullptr &&
-         weight->rank() == 2;
+Source WeightOf(const Node& node, const Options& options) {
+  const Weighted product = *WeightedOf(node);
+  Source weight{product.weight,
+                product.kind == Weighted::Kind::kConv || product.transposes_weight ? Form::kPackedTransposed
+                                                                                   : Form::kPacked,
+                product.is_integer ? ElementType::kInt8 : product.weight->element_type(),
+                product.kind == Weighted::Kind::kConvTranspose ? product.groups : 1};
+  // Cast knows bfloat16 from opset 13.
+  if (PrecisionOf(node, options) == Precision::kBfloat16 && weight.packed_type == ElementType::kFloat32 &&
+      node.graph().model().opset() >= 13 && GainsFromBFloat16(node, product)) {
+    weight.packed_type = ElementType::kBfloat16;
+  }
+  return weight;
 }
 
-Source WeightOf(const Node& product) {
-  return {product.input(1),
-          product.Int("transB", 0) != 0 ? Source::Form::kPackedTransposed : Source::Form::kPacked};
-}
-
-Objection ObjectToPacking(const Node& product) {
-  const Source weight = WeightOf(product);
-  if (product.graph().model().opset() < 10) return UnsupportedOp("Unpacking a weight needs opset 10.");
-  if (weight.value->element_type() == ElementType::kBfloat16)
-    return UnsupportedType("The weight is bfloat16.");
-  if (weight.value->constant()->size() == 0) return UnsupportedOp("The weight is empty.");
-  const auto packs_alike = [&](const Use& use) {
-    return use.index == 1 && HasConstantWeight(*use.node) && WeightOf(*use.node) == weight &&
-           use.node->input(0) != nullptr && use.node->input(0)->rank() >= 2;
-  };
+Objection ObjectToPacking(const Node& node, const Options& options) {
+  if (!IsPackable(*WeightedOf(node)))
+    return UnknownOperand("Its weight is not a constant of a rank that has a kernel.");
+  const Source weight = WeightOf(node, options);
+  const ElementType type = weight.value->element_type();
+  if (weight.packed_type == ElementType::kInt8
+          ? !IsByte(type)
+          : type != ElementType::kFloat32 && type != ElementType::kFloat16)
+    return UnsupportedType("The weight is " + TypeName(type) + ".");
+  const Tensor& tensor = *weight.value->constant();
+  if (tensor.size() == 0) return UnsupportedOp("The weight is empty.");
+  if (weight.groups < 1 || tensor.dims()[0] % weight.groups != 0)
+    return UnknownOperand("Its groups do not fit its weight.");
   // Looking at every reader from every reader would take quadratic time.
   constexpr size_t kMostReaders = 256;
-  if (weight.value->is_output() || weight.value->uses().size() > kMostReaders ||
-      !std::ranges::all_of(weight.value->uses(), packs_alike)) {
-    return SharedWeight("Another node reads the weight as it is, and packing would store it twice.");
+  bool is_shared = weight.value->uses().size() > kMostReaders || IsGraphOutput(*weight.value);
+  if (!is_shared) {
+    ForEachUse(*weight.value, [&](const Use& use) {
+      const std::optional<Weighted> other = WeightedOf(*use.node);
+      const bool is_its_weight = other && other->weight == weight.value &&
+                                 use.node->input(use.index) != other->x &&
+                                 use.node->input(use.index) != other->bias;
+      is_shared =
+          is_shared || !is_its_weight || !IsPackable(*other) || WeightOf(*use.node, options) != weight;
+    });
   }
+  if (is_shared)
+    return SharedWeight("Another node reads the weight as it is, and packing would store it twice.");
   return std::nullopt;
 }
 
-Matrix MatrixOf(const Source& weight) {
+WeightMatrix::WeightMatrix(const Source& weight) : columns_first(weight.form == Form::kPackedTransposed) {
   const std::vector<int64_t>& dims = weight.value->constant()->dims();
-  return weight.form == Source::Form::kPackedTransposed ? Matrix{dims[1], dims[0]} : Matrix{dims[0], dims[1]};
+  for (const int64_t size : std::span(dims).subspan(2)) taps *= size;
+  channels = columns_first ? dims[1] : dims[0] / weight.groups;
+  columns = columns_first ? dims[0] : dims[1] * weight.groups;
+  tap = {*StoredAs(weight.packed_type), channels, columns};
 }
 
-ElementType PackedType(const Source& weight, Precision precision) {
-  // The instructions take pairs, and Cast knows bfloat16 from opset 13.
-  const bool narrows = precision == Precision::kBfloat16 &&
-                       weight.value->element_type() == ElementType::kFloat32 &&
-                       MatrixOf(weight).depth % 2 == 0 && weight.value->graph().model().opset() >= 13;
-  return narrows ? ElementType::kBfloat16 : weight.value->element_type();
-}
-
-bool TakesBFloat16(const Node& node, Precision precision) {
-  return HasConstantWeight(node) && node.Int("transA", 0) == 0 &&
-         PackedType(WeightOf(node), precision) == ElementType::kBfloat16;
-}
-
-bool WidensOperand(const Node& node) {
-  return node.Is("Cast") && HasOperands(node) && node.input(0)->element_type() == ElementType::kBfloat16 &&
-         node.output()->element_type() == ElementType::kFloat32 && !node.output()->is_output() &&
-         std::ranges::all_of(node.output()->uses(),
-                             [](const Use& use) { return use.index == 0 && HasConstantWeight(*use.node); });
-}
-
-Tensor Pack(const Source& weight, Precision precision) {
-  const Matrix matrix = MatrixOf(weight);
-  const ElementType type = PackedType(weight, precision);
-  std::vector<int64_t> dims = {(matrix.columns + kPanelWidth - 1) / kPanelWidth, matrix.depth, kPanelWidth};
-  if (type == ElementType::kBfloat16) dims = {dims[0], matrix.depth / 2, kPanelWidth, 2};
-  const auto write = type == ElementType::kBfloat16  ? WritePanels<uint32_t, uint16_t>
-                     : type == ElementType::kFloat16 ? WritePanels<uint16_t, uint16_t>
-                                                     : WritePanels<uint32_t, uint32_t>;
+Tensor Pack(const Source& weight) {
+  const WeightMatrix matrix(weight);
   const Tensor& tensor = *weight.value->constant();
-  const bool transposed = weight.form == Source::Form::kPackedTransposed;
-  return Tensor::Lazy(type, std::move(dims), {tensor},
-                      [=](const Tensor::Sink& sink) { write(tensor, matrix, transposed, sink); });
+  const auto lazily = [&]<typename From, typename To>(auto convert, From, To) {
+    return Tensor::Lazy(weight.packed_type, matrix.All().Shape(), {tensor},
+                        [=, groups = weight.groups](const Tensor::Sink& sink) {
+                          WritePanels<From, To>(tensor, matrix, groups, convert, sink);
+                        });
+  };
+  switch (weight.packed_type) {
+    case ElementType::kBfloat16:
+      return lazily([](float x) { return hwy::BitCastScalar<uint16_t>(hwy::BF16FromF32(x)); }, float(),
+                    uint16_t());
+    case ElementType::kFloat16:
+      return lazily(std::identity(), uint16_t(), uint16_t());
+    case ElementType::kInt8:
+      return lazily([flip = tensor.type() == ElementType::kUint8 ? 0x80 : 0](uint8_t x) { return x ^ flip; },
+                    uint8_t(), uint8_t());
+    default:
+      return lazily(std::identity(), uint32_t(), uint32_t());
+  }
 }
 
 }  // namespace onnx_fuse::fuse

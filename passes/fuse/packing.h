@@ -1,41 +1,38 @@
 #ifndef ONNX_FUSE_PASSES_FUSE_PACKING_H_
 #define ONNX_FUSE_PASSES_FUSE_PACKING_H_
 
-// The stored layout of MatMul weights, which docs/format.md defines.
+// Which weights are packed, and the writing of their panels. docs/format.md defines the layout.
 
 #include <cstdint>
-#include <vector>
 
 #include "passes/fuse/builder.h"
 #include "passes/fuse/reason.h"
+#include "passes/fuse/weighted.h"
 #include "src/program/panels.h"
 
 namespace onnx_fuse::fuse {
 
-// Whether the node is a MatMul or a Gemm with a constant matrix on the right.
-bool HasConstantWeight(const Node& node);
-Source WeightOf(const Node& product);
+// For a node with weights that are constant, and of a rank that fits it.
+Source WeightOf(const Node& product, const Options& options);
 
 // Packing must not leave the weight in the model twice.
-Objection ObjectToPacking(const Node& product);
+Objection ObjectToPacking(const Node& product, const Options& options);
 
-struct Matrix {
-  int64_t depth;
+// A weight as a matrix, whose rows are the channels of each tap in turn.
+struct WeightMatrix {
+  explicit WeightMatrix(const Source& weight);
+
+  int64_t taps = 1;
+  int64_t channels;
   int64_t columns;
+  bool columns_first;   // In the original tensor.
+  program::Panels tap;  // Each tap starts a step of its own.
+
+  program::Panels All() const { return {tap.type, taps * tap.Steps() * tap.Group(), columns}; }
 };
-Matrix MatrixOf(const Source& weight);
 
-ElementType PackedType(const Source& weight, Precision precision);
-
-// Whether the node is a product that reads its first input, as it lies, in bfloat16.
-bool TakesBFloat16(const Node& node, Precision precision);
-
-// Whether the node is a Cast from bfloat16 that only feeds products with constant weights. It belongs with
-// them.
-bool WidensOperand(const Node& node);
-
-// The bytes are made when the model is saved, a few panels at a time.
-Tensor Pack(const Source& weight, Precision precision);
+// The bytes are made when the model is saved, a few panels at a time. uint8 weights are stored less 128.
+Tensor Pack(const Source& weight);
 
 }  // namespace onnx_fuse::fuse
 

@@ -7,7 +7,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "passes/fuse/packing.h"
+#include "passes/fuse/round_operands.h"
+#include "passes/fuse/weighted.h"
 
 namespace onnx_fuse::fuse {
 namespace {
@@ -15,7 +16,8 @@ namespace {
 class Planner {
  public:
   explicit Planner(Candidates& candidates) : candidates_(candidates), sets_(candidates.size()) {
-    for (int i = 0; i < std::ssize(sets_); ++i) sets_[i] = {i, 0, candidates[i].instructions, {i}};
+    for (int i = 0; i < std::ssize(sets_); ++i)
+      sets_[i] = {i, 0, candidates[i].instructions, {i}, candidates[i].family == Family::kConv};
   }
 
   std::vector<Region> Run() {
@@ -33,9 +35,10 @@ class Planner {
 
     std::vector<Region> regions;
     for (const int root : FusibleRoots()) {
-      std::ranges::sort(sets_[root].members);
       Region& region = regions.emplace_back();
-      for (const int member : sets_[root].members) region.push_back(candidates_[member].node);
+      std::vector<int>& members = sets_[root].members;
+      AddRecomputed(members);
+      for (const int member : members) region.push_back(candidates_[member].node);
     }
     std::ranges::sort(regions, {}, [](const Region& region) { return region.front()->position(); });
     return regions;
@@ -47,6 +50,7 @@ class Planner {
     int level;
     int instructions;
     std::vector<int> members;
+    bool has_conv = false;
   };
 
   int Root(int position) {
@@ -64,6 +68,18 @@ class Planner {
     return roots;
   }
 
+  // Also puts the members in order.
+  void AddRecomputed(std::vector<int>& members) {
+    for (size_t i = members.size(); i-- > 0;) {
+      for (const Value* input : candidates_[members[i]].node->inputs()) {
+        const Candidate* producer = candidates_.ProducerOf(input);
+        if (producer != nullptr && producer->is_recomputed) members.push_back(producer->node->position());
+      }
+    }
+    std::ranges::sort(members);
+    members.erase(std::ranges::unique(members).begin(), members.end());
+  }
+
   // The result has the level of `into`.
   void Merge(int into, int from) {
     Set& target = sets_[Root(into)];
@@ -72,15 +88,23 @@ class Planner {
     if (target.members.size() < source.members.size()) target.members.swap(source.members);
     target.members.insert(target.members.end(), source.members.begin(), source.members.end());
     target.instructions += source.instructions;
+    target.has_conv |= source.has_conv;
     source = {target.parent};
   }
 
   // Products and lookups read their operands many times or out of order, so those come from memory. They may
-  // start a region, but never continue one.
-  static bool CanFuse(const Candidate& producer, const Candidate& reader, int input) {
+  // start a region, but continue only one with a convolution: there the layout is at stake, and the kernels
+  // gain from seeing the whole stretch.
+  bool CanFuse(const Candidate& producer, const Candidate& reader, int input) {
     if (producer.objection || reader.objection || reader.whole >= 0 || reader.family == Family::kLookup)
       return false;
-    if (reader.family == Family::kProduct) return input == 2 || WidensOperand(*producer.node);
+    const Set& stretch = sets_[Root(producer)];
+    // A stretch ends before a convolution, while there is still room for what follows the last one.
+    const bool has_room = stretch.instructions <= kMostInstructions * 3 / 4;
+    if (reader.family == Family::kConv) return has_room;
+    if (stretch.has_conv && has_room) return true;
+    if (reader.family == Family::kProduct)
+      return (input == 2 && reader.node->Is("Gemm")) || WidensOperand(*producer.node);
     return !WidensOperand(*reader.node);
   }
 
@@ -90,14 +114,21 @@ class Planner {
     const int self = Root(position);
     int level = 0;
     std::vector<int> neighbours;
-    const auto note = [&](const Candidate& reader, const Value* value, int input) {
-      const Candidate* producer = candidates_.ProducerOf(value);
+    const auto note_producer = [&](const Candidate& reader, const Candidate* producer, int input) {
       if (producer == nullptr || Root(*producer) == self) return;
       const bool fuses = CanFuse(*producer, reader, input);
       level = std::max(level, sets_[Root(*producer)].level + (fuses ? 0 : 1));
       if (fuses) neighbours.push_back(Root(*producer));
     };
+    const auto note = [&](const Candidate& reader, const Value* value, int input) {
+      const Candidate* producer = candidates_.ProducerOf(value);
+      if (producer == nullptr || !producer->is_recomputed) return note_producer(reader, producer, input);
+      for (const Value* narrow : producer->node->inputs())
+        note_producer(reader, candidates_.ProducerOf(narrow), input);
+    };
+    std::vector<int> products;
     for (const int member : sets_[self].members) {
+      if (HasConstantWeight(*candidates_[member].node)) products.push_back(member);
       const Candidate& reader = candidates_[member];
       for (int i = 0; i < std::ssize(reader.node->inputs()); ++i) note(reader, reader.node->input(i), i);
       for (const Value* captured : reader.node->captures()) note(reader, captured, 0);
@@ -110,13 +141,13 @@ class Planner {
     const bool fits = neighbours.empty() || instructions <= kMostInstructions;
     sets_[self].level = fits ? level : level + 1;
     for (const int root : fits ? neighbours : std::vector<int>()) Merge(self, root);
-    JoinSibling(candidates_[position]);
+    for (const int product : products) JoinSibling(candidates_[product]);
   }
 
   // Products of one input with several weights, such as Q, K and V, run as one node.
   void JoinSibling(const Candidate& product) {
-    if (product.objection || !HasConstantWeight(*product.node)) return;
-    int& sibling = product_of_.try_emplace(product.node->input(0), Root(product)).first->second;
+    if (product.objection) return;
+    int& sibling = product_of_.try_emplace(WeightedOf(*product.node)->x, Root(product)).first->second;
     const Set& ours = sets_[Root(product)];
     const Set& theirs = sets_[Root(sibling)];
     if (ours.level == theirs.level && ours.instructions + theirs.instructions <= kMostInstructions / 2) {
@@ -149,8 +180,10 @@ class Planner {
 };
 
 bool IsReadOutside(const Value& value, const absl::flat_hash_set<const Node*>& inside) {
-  return value.is_output() ||
-         std::ranges::any_of(value.uses(), [&](const Use& use) { return !inside.contains(use.node); });
+  return value.is_output() || std::ranges::any_of(value.uses(), [&](const Use& use) {
+           return !inside.contains(use.node) ||
+                  (IsRecomputed(*use.node) && IsReadOutside(*use.node->output(), inside));
+         });
 }
 
 // ONNX Runtime reshapes for free, and we would copy. So a reshape leaves the region if its result is an
@@ -190,7 +223,9 @@ std::vector<Region> PlanRegions(Candidates& candidates) {
 }
 
 bool HasProduct(const Region& region) {
-  return std::ranges::any_of(region, [](const Node* node) { return FamilyOf(*node) == Family::kProduct; });
+  return std::ranges::any_of(region, [](const Node* node) {
+    return FamilyOf(*node) == Family::kProduct || FamilyOf(*node) == Family::kConv;
+  });
 }
 
 std::vector<Value*> OutputsOf(const Region& region) {
@@ -198,7 +233,7 @@ std::vector<Value*> OutputsOf(const Region& region) {
   std::vector<Value*> outputs;
   for (const Node* node : region) {
     for (Value* value : node->outputs()) {
-      if (value != nullptr && IsReadOutside(*value, inside)) outputs.push_back(value);
+      if (value != nullptr && !IsRecomputed(*node) && IsReadOutside(*value, inside)) outputs.push_back(value);
     }
   }
   return outputs;

@@ -14,6 +14,7 @@ using Region = std::vector<Node*>;
 // graph without cycles.
 std::vector<Region> PlanRegions(Candidates& candidates);
 
+// Or a convolution.
 bool HasProduct(const Region& region);
 
 // The values that the region makes and something else reads, in the order they are made.

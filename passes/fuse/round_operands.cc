@@ -2,15 +2,26 @@
 // The product would round `a` anyway. This way the region that computes `a` writes half the bytes, and the
 // product reads them as they are.
 
+#include "passes/fuse/round_operands.h"
+
+#include <algorithm>
+
 #include "absl/container/flat_hash_map.h"
 #include "onnx_fuse/rewriter.h"
 #include "passes/fuse/candidates.h"
 #include "passes/fuse/packing.h"
 #include "passes/fuse/passes.h"
+#include "passes/simplify/match.h"
 
 namespace onnx_fuse {
 namespace fuse {
 namespace {
+
+// Whether the node is a product that reads its first input, as it lies, in bfloat16.
+bool TakesBFloat16(const Node& node, const Options& options) {
+  return HasConstantWeight(node) && node.Int("transA", 0) == 0 &&
+         WeightOf(node, options).packed_type == ElementType::kBfloat16;
+}
 
 // Whether a region will compute the value, and not merely reshape something that is in memory.
 bool IsComputedInRegion(const Value* value, Candidates& candidates) {
@@ -26,7 +37,7 @@ void RoundOperandsIn(const Graph& graph, const Options& options) {
   std::vector<Node*> products;
   for (const Candidate& candidate : candidates) {
     Node& node = *candidate.node;
-    if (!candidate.objection && TakesBFloat16(node, options.precision) &&
+    if (!candidate.objection && TakesBFloat16(node, options) &&
         IsComputedInRegion(node.input(0), candidates)) {
       products.push_back(&node);
     }
@@ -46,6 +57,14 @@ void RoundOperandsIn(const Graph& graph, const Options& options) {
 }
 
 }  // namespace
+
+bool WidensOperand(const Node& node) {
+  return node.Is("Cast") && HasOperands(node) && node.input(0)->element_type() == ElementType::kBfloat16 &&
+         node.output()->element_type() == ElementType::kFloat32 && !node.output()->is_output() &&
+         std::ranges::all_of(node.output()->uses(),
+                             [](const Use& use) { return use.index == 0 && HasConstantWeight(*use.node); });
+}
+
 }  // namespace fuse
 
 Pass RoundOperands() {

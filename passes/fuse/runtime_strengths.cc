@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_set.h"
 #include "passes/fuse/packing.h"
 #include "passes/simplify/match.h"
 #include "src/ir/operands.h"
@@ -38,53 +37,6 @@ bool KeepsBlockedLayout(const Node& node) {
                         "Identity"});
 }
 
-// Follows the blocked layout down from each two-dimensional convolution.
-class BlockedLayout {
- public:
-  explicit BlockedLayout(Candidates& candidates) : candidates_(candidates), blocked_(candidates.size()) {}
-
-  Objection Visit(const Node& node) {
-    const auto is_blocked = [&](const Value* value) {
-      const Candidate* producer = candidates_.ProducerOf(value);
-      return producer != nullptr && blocked_[producer->node->position()];
-    };
-    const auto fits = [&](const Value* value) {
-      return value == nullptr || value->constant() != nullptr || is_blocked(value);
-    };
-    if (node.op_type() == "Conv" || node.op_type() == "FusedConv") {
-      blocked_[node.position()] = node.input(1) != nullptr && node.input(1)->rank() == 4;
-      return std::nullopt;
-    }
-    if (!KeepsBlockedLayout(node) || std::ranges::none_of(node.inputs(), is_blocked)) return std::nullopt;
-    if (!IsAnyOf(node, {"Resize", "Upsample"}) && !std::ranges::all_of(node.inputs(), fits))
-      return std::nullopt;
-    blocked_[node.position()] = true;
-    return RuntimeDoesBetter("ONNX Runtime folds it into a Conv, or runs it in the Conv's blocked layout.");
-  }
-
- private:
-  Candidates& candidates_;
-  std::vector<bool> blocked_;
-};
-
-// Follows what depends on constants alone. It is left unfolded to keep the file small.
-class FoldedAtLoad {
- public:
-  Objection Visit(const Node& node) {
-    const auto is_fixed = [&](const Value* value) {
-      return value == nullptr || value->constant() != nullptr || folded_.contains(value->producer());
-    };
-    if (!IsDeterministic(node) || node.Is("DequantizeLinear") ||
-        !std::ranges::all_of(node.inputs(), is_fixed))
-      return std::nullopt;
-    folded_.insert(&node);
-    return RuntimeDoesBetter("ONNX Runtime computes it once, when it loads the model.");
-  }
-
- private:
-  absl::flat_hash_set<const Node*> folded_;
-};
-
 bool IsReadOnlyBy(const Value* value, std::string_view op_type) {
   return !value->uses().empty() && value->uses().front().node->op_type() == op_type &&
          value->uses().back().node->op_type() == op_type;
@@ -95,55 +47,105 @@ bool IsMadeBy(const Value* value, std::initializer_list<std::string_view> op_typ
          std::ranges::find(op_types, value->producer()->op_type()) != op_types.end();
 }
 
-// MatMulInteger → Cast → Mul by the scales → Add of the bias, which runs as one op.
-bool IsIntegerProductCast(const Value* value) {
-  const Node* cast = MadeBy(value, {"Cast"});
-  return cast != nullptr && IsMadeBy(cast->input(0), {"MatMulInteger"});
-}
-
-bool IsIntegerProductScaling(const Value* value) {
-  const Node* product = MadeBy(value, {"Mul"});
-  return product != nullptr && std::ranges::any_of(product->inputs(), IsIntegerProductCast);
-}
-
-bool BelongsWithQuantizedOp(const Candidate& candidate) {
+bool BelongsWithQuantizedOp(const Candidate& candidate, Candidates& candidates) {
   const Node& node = *candidate.node;
+  const auto stays = [&](const Value* value) {
+    return value != nullptr && candidates.ProducerOf(value) != nullptr &&
+           candidates.ProducerOf(value)->objection;
+  };
+  // MatMulInteger → Cast → Mul by the scales → Add of the bias runs as one op.
+  const auto is_cast_sum = [&](const Value* value) {
+    const Node* cast = MadeBy(value, {"Cast"});
+    return cast != nullptr && IsMadeBy(cast->input(0), {"MatMulInteger"}) && stays(cast->input(0));
+  };
+  const auto is_scaled_sum = [&](const Value* value) {
+    const Node* product = MadeBy(value, {"Mul"});
+    return product != nullptr && std::ranges::any_of(product->inputs(), is_cast_sum);
+  };
   const Value* output = node.output();
+  if (is_cast_sum(output) || is_scaled_sum(output)) return true;
+  if (node.Is("Mul") && output->sole_consumer() != nullptr &&
+      is_scaled_sum(output->sole_consumer()->output()))
+    return true;
+  const auto takes_bias = [&](const Value* v) {
+    return is_scaled_sum(v) || (IsMadeBy(v, {"MatMulNBits"}) && stays(v));
+  };
+  if (node.Is("Add") && std::ranges::any_of(node.inputs(), takes_bias) &&
+      std::ranges::any_of(node.inputs(), [](const Value* v) { return v->constant() != nullptr; })) {
+    return true;
+  }
+  if (candidate.follows_weights) return false;
+  if (node.op_type().starts_with("QLinear")) return true;
+  if (node.op_type() == "QuantizeLinear") return stays(node.input(0));
   const bool dequantized =
       std::ranges::any_of(node.inputs(), [](const Value* v) { return IsMadeBy(v, {"DequantizeLinear"}); });
   const bool requantized = IsReadOnlyBy(output, "QuantizeLinear");
+  if (requantized && IsAnyOf(node, {"Relu", "Clip"})) return stays(node.input(0));
   const bool moves = candidate.family != Family::kElementwise && candidate.family != Family::kReduction;
-  if (moves ? dequantized || requantized : dequantized && requantized) return true;
-  if (requantized && IsAnyOf(node, {"Relu", "Clip"})) return true;
-  if (IsIntegerProductCast(output) || IsIntegerProductScaling(output)) return true;
-  if (node.Is("Mul") && output->sole_consumer() != nullptr &&
-      IsIntegerProductScaling(output->sole_consumer()->output())) {
-    return true;
+  return moves ? dequantized || requantized : dequantized && requantized;
+}
+
+// Among convolutions even a narrow product is fused, since a gap would cost two changes of layout.
+bool IsTooNarrow(const Candidate& candidate, Candidates& candidates) {
+  const std::optional<Weighted> product = WeightedOf(*candidate.node);
+  if (!product || product->weight->constant() == nullptr || product->IsDepthwise()) return false;
+  const Candidate* source = candidates.SourceOf(product->x);
+  if (source != nullptr && !source->objection && source->follows_conv) return false;
+  const std::vector<int64_t>& dims = product->weight->constant()->dims();
+  switch (product->kind) {
+    case Weighted::Kind::kMatMul:
+      return dims.size() == 2 && dims[product->transposes_weight ? 0 : 1] < 2 * program::kPanelWidth;
+    case Weighted::Kind::kConv:
+      return dims[0] / product->groups < program::kPanelWidth / 2;
+    default:
+      return dims[1] < program::kPanelWidth / 2;
   }
-  const auto takes_bias = [](const Value* v) {
-    return IsIntegerProductScaling(v) || IsMadeBy(v, {"MatMulNBits"});
-  };
-  return node.Is("Add") && std::ranges::any_of(node.inputs(), takes_bias) &&
-         std::ranges::any_of(node.inputs(), [](const Value* v) { return v->constant() != nullptr; });
 }
 
 }  // namespace
 
-void LeaveToRuntime(Candidates& candidates) {
-  BlockedLayout layout(candidates);
-  FoldedAtLoad folding;
-  for (Candidate& candidate : candidates) {
-    const Node& node = *candidate.node;
-    Objection objection = layout.Visit(node);
-    if (Objection folded = folding.Visit(node)) objection = std::move(folded);
-    if (candidate.objection) continue;
-    if (BelongsWithQuantizedOp(candidate)) {
-      objection = RuntimeDoesBetter("ONNX Runtime merges it into a quantized op.");
-    } else if (HasConstantWeight(node) && MatrixOf(WeightOf(node)).columns < 2 * program::kPanelWidth) {
-      objection = RuntimeDoesBetter("Its weight has too few columns to fill our kernel's registers.");
-    }
-    candidate.objection = std::move(objection);
-  }
+bool RuntimeStrengths::IsMarked(const std::vector<bool>& marks, const Value* value) const {
+  const Candidate* producer = candidates_.ProducerOf(value);
+  return producer != nullptr && marks[producer->node->position()];
+}
+
+// The blocked layout starts at each two-dimensional convolution that stays.
+bool RuntimeStrengths::StaysBlocked(const Candidate& candidate) const {
+  const Node& node = *candidate.node;
+  if (node.op_type() == "Conv" || node.op_type() == "FusedConv")
+    return candidate.objection && node.input(1) != nullptr && node.input(1)->rank() == 4;
+  const auto is_blocked = [&](const Value* value) { return IsMarked(blocked_, value); };
+  const auto fits = [&](const Value* value) {
+    return value == nullptr || value->constant() != nullptr || is_blocked(value);
+  };
+  return KeepsBlockedLayout(node) && std::ranges::any_of(node.inputs(), is_blocked) &&
+         (IsAnyOf(node, {"Resize", "Upsample"}) || std::ranges::all_of(node.inputs(), fits));
+}
+
+bool RuntimeStrengths::IsFoldedAtLoad(const Node& node) const {
+  const auto is_fixed = [&](const Value* value) {
+    return value == nullptr || value->constant() != nullptr || IsMarked(folded_, value);
+  };
+  return IsDeterministic(node) && !node.Is("DequantizeLinear") &&
+         std::ranges::all_of(node.inputs(), is_fixed);
+}
+
+void RuntimeStrengths::Visit(Candidate& candidate) {
+  const int position = candidate.node->position();
+  const auto object_if = [&](bool condition, const char* detail) {
+    if (condition && !candidate.objection) candidate.objection = RuntimeDoesBetter(detail);
+  };
+  folded_[position] = IsFoldedAtLoad(*candidate.node);
+  object_if(folded_[position], "ONNX Runtime computes it once, when it loads the model.");
+  object_if(!candidate.objection && IsTooNarrow(candidate, candidates_),
+            "Its weight has too few columns to fill our kernel's registers.");
+  blocked_[position] = StaysBlocked(candidate);
+  object_if(blocked_[position],
+            "ONNX Runtime folds it into a Conv, or runs it in the Conv's blocked layout.");
+  object_if(!candidate.objection && BelongsWithQuantizedOp(candidate, candidates_),
+            "ONNX Runtime merges it into a quantized op.");
+  object_if(candidate.family == Family::kWindow && !candidate.follows_conv,
+            "It follows no fused convolution, and alone it would need two changes of layout.");
 }
 
 void LeaveOperandsOfProducts(Candidates& candidates) {

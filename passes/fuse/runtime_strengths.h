@@ -8,8 +8,24 @@
 
 namespace onnx_fuse::fuse {
 
-// Objects to what belongs with a convolution or a quantized op, and to products too narrow for our kernel.
-void LeaveToRuntime(Candidates& candidates);
+class RuntimeStrengths {
+ public:
+  explicit RuntimeStrengths(Candidates& candidates)
+      : candidates_(candidates), blocked_(candidates.size()), folded_(candidates.size()) {}
+
+  // Takes each candidate in order. Objects to what belongs with a convolution or a quantized op that stays,
+  // and to products too narrow for our kernels.
+  void Visit(Candidate& candidate);
+
+ private:
+  bool IsMarked(const std::vector<bool>& marks, const Value* value) const;
+  bool StaysBlocked(const Candidate& candidate) const;
+  bool IsFoldedAtLoad(const Node& node) const;
+
+  Candidates& candidates_;
+  std::vector<bool> blocked_;  // By position: ONNX Runtime holds its result in a blocked layout.
+  std::vector<bool> folded_;   // It depends on constants alone, and is left unfolded to keep the file small.
+};
 
 // Objects to the Transposes that the remaining MatMuls take in.
 void LeaveOperandsOfProducts(Candidates& candidates);

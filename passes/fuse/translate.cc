@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "passes/fuse/spared.h"
+#include "passes/fuse/weighted.h"
 #include "src/ir/operands.h"
 
 namespace onnx_fuse::fuse {
@@ -16,6 +18,8 @@ const Translation* Find(const Node& node) {
     AddReductionTranslations(*all);
     AddLayoutTranslations(*all);
     AddProductTranslations(*all);
+    AddImageTranslations(*all);
+    AddQuantizedTranslations(*all);
     return all;
   }();
   const auto found =
@@ -51,7 +55,7 @@ std::optional<Family> FamilyOf(const Node& node) {
       node.input(1)->rank() == 0) {
     return Family::kView;
   }
-  return translation->family;
+  return IsRotation(node) ? Family::kElementwise : translation->family;
 }
 
 Objection Defined(const Node& node, Builder& builder, int result) {
@@ -92,6 +96,7 @@ Objection Translate(Node& node, Builder& builder) {
   for (const Value* value : node.inputs()) {
     if (Objection objection = ObjectToValue(value)) return objection;
   }
+  builder.set_precision(PrecisionOf(node, builder.options()));
   if (Objection objection = translation->emit(node, builder)) return objection;
   for (const Value* value : node.outputs()) {
     if (value == nullptr || !value->is_used()) continue;

@@ -14,7 +14,7 @@ namespace onnx_fuse::fuse {
 // Appends the node's instructions and defines its outputs. After an objection the builder is of no use.
 Objection Translate(Node& node, Builder& builder);
 
-enum class Family : uint8_t { kElementwise, kReduction, kReshape, kView, kLookup, kProduct };
+enum class Family : uint8_t { kElementwise, kReduction, kReshape, kView, kLookup, kProduct, kConv, kWindow };
 
 // Unset for an op that never translates.
 std::optional<Family> FamilyOf(const Node& node);
@@ -31,6 +31,8 @@ void AddElementwiseTranslations(Translations& table);
 void AddReductionTranslations(Translations& table);
 void AddLayoutTranslations(Translations& table);
 void AddProductTranslations(Translations& table);
+void AddImageTranslations(Translations& table);
+void AddQuantizedTranslations(Translations& table);
 
 // Ends a translation: defines the node's first output, and raises no objection.
 Objection Defined(const Node& node, Builder& builder, int result);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "passes/fuse/translate.h"
+#include "passes/fuse/weighted.h"
 #include "src/ir/operands.h"
 
 namespace onnx_fuse::fuse {
@@ -98,7 +99,8 @@ Objection Gather(Node& node, Builder& builder) {
     const int slice = builder.Emit(Op::kSlice, {builder.Read(node.input(0))}, {axis, index, end, 1});
     return Defined(node, builder, builder.Emit(Op::kSqueeze, {slice}, {axis}));
   }
-  if (Objection objection = RequireFloats(node, 1)) return objection;
+  if (Objection objection = IsByte(node.input(0)->element_type()) ? std::nullopt : RequireFloats(node, 1))
+    return objection;
   if (axis != 0 || BitWidth(node.input(1)->element_type()) < 32 ||
       !IsInteger(node.input(1)->element_type())) {
     return UnsupportedOp("Only a Gather of whole rows has a kernel.");

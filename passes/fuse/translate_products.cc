@@ -1,46 +1,64 @@
 #include "passes/fuse/packing.h"
-#include "passes/fuse/translate.h"
+#include "passes/fuse/translate_weighted.h"
+#include "passes/simplify/match.h"
 
 namespace onnx_fuse::fuse {
 namespace {
 
 using program::Op;
 
-int Scale(Builder& builder, int x, float factor) {
-  return factor == 1 ? x : builder.Emit(Op::kMul, {x, builder.Constant(factor)});
+// The model cuts rows into blocks to multiply them, and the kernel need not.
+Objection Rotation(Node& node, Builder& builder) {
+  Value* blocks = node.input(0);
+  if (blocks->rank() < 1) return UnknownOperand("An operand is not known to be a matrix.");
+  const Node* cut = builder.Defines(blocks) ? MadeBy(blocks, {"Reshape"}) : nullptr;
+  if (cut == nullptr || cut->input(0)->rank() < 1 ||
+      !Dim::ExactDiv(cut->input(0)->shape()->back(), program::kHadamardBlock))
+    return Defined(node, builder, builder.Emit(Op::kHadamard, {builder.Read(blocks)}));
+  return Defined(node, builder,
+                 builder.Emit(Op::kReshapeLike, {builder.Emit(Op::kHadamard, {builder.Read(cut->input(0))}),
+                                                 builder.Read(blocks)}));
 }
 
-// MatMul, and Gemm's alpha × a × b + beta × c.
+// MatMul, Gemm's alpha × a × b + beta × c, and their quantized forms.
 Objection Product(Node& node, Builder& builder) {
-  if (Objection objection = RequireFloats(node)) return objection;
-  if (node.input(0)->rank() < 2 || node.input(1)->rank() < 2)
+  if (IsRotation(node)) return Rotation(node, builder);
+  const Weighted product = *WeightedOf(node);
+  if (product.x->rank() < 2 || product.weight->rank() < 2)
     return UnknownOperand("An operand is not known to be a matrix.");
-  const auto matrix = [&](int index, const char* flag) {
-    const int value = builder.Read(node.input(index));
-    return node.Int(flag, 0) != 0 ? builder.Emit(Op::kTranspose, {value}, {1, 0}) : value;
+  if (Objection objection = product.is_integer ? std::nullopt : RequireFloats(node)) return objection;
+  const auto matrix = [&](Value* value, const char* flag) {
+    return node.Int(flag, 0) != 0 ? builder.Emit(Op::kTranspose, {builder.Read(value)}, {1, 0})
+                                  : builder.Read(value);
   };
-  int result = matrix(0, "transA");
-  if (HasConstantWeight(node)) {
-    if (Objection objection = ObjectToPacking(node)) return objection;
-    result = builder.Emit(Op::kMatMulPacked, {result, builder.Input(WeightOf(node))},
-                          {MatrixOf(WeightOf(node)).columns});
+  int y = matrix(product.x, "transA");
+  if (product.is_integer || HasConstantWeight(node)) {
+    if (Objection objection = ObjectToPacking(node, builder.options())) return objection;
+    const int64_t columns = WeightMatrix(WeightOf(node, builder.options())).columns;
+    if (Objection objection = product.is_integer ? ObjectToQuantization(product, columns) : std::nullopt)
+      return objection;
+    y = EmitProduct(node, product, product.is_integer ? Op::kMatMulInteger : Op::kMatMulPacked, y, {columns},
+                    builder);
   } else {
-    result = builder.Emit(builder.precision() == Precision::kBfloat16 ? Op::kMatMulBF16 : Op::kMatMul,
-                          {result, matrix(1, "transB")});
+    const bool rounds =
+        builder.precision() == Precision::kBfloat16 || builder.precision() == Precision::kInt8;
+    y = builder.Emit(rounds ? Op::kMatMulBF16 : Op::kMatMul, {y, matrix(node.input(1), "transB")});
   }
-  result = Scale(builder, result, node.Float("alpha", 1));
-  if (Value* bias = node.input(2)) {
-    // Runtimes skip the bias then, NaNs and all.
-    if (node.Float("beta", 1) == 0) return UnsupportedOp("Its bias is multiplied by 0.");
-    result = builder.Emit(Op::kAdd, {result, Scale(builder, builder.Read(bias), node.Float("beta", 1))});
-  }
-  return Defined(node, builder, result);
+  return Defined(node, builder, FinishProduct(node, product, y, builder));
 }
 
 }  // namespace
 
 void AddProductTranslations(Translations& table) {
-  table.insert({{"MatMul", {Family::kProduct, 2, Product}}, {"Gemm", {Family::kProduct, 2, Product}}});
+  table.insert({
+      {"MatMul", {Family::kProduct, 2, Product}},
+      {"Gemm", {Family::kProduct, 2, Product}},
+      {"MatMulInteger", {Family::kProduct, 2, Product}},
+      {"QLinearMatMul", {Family::kProduct, 8, Product}},
+      {"com.microsoft.QGemm", {Family::kProduct, 6, Product}},
+      {"com.microsoft.MatMulIntegerToFloat", {Family::kProduct, 4, Product}},
+      {"com.microsoft.DynamicQuantizeMatMul", {Family::kProduct, 3, Product}},
+  });
 }
 
 }  // namespace onnx_fuse::fuse

@@ -35,7 +35,7 @@ Objection Reduce(Node& node, Builder& builder) {
   if (op_type == "ReduceL1") x = builder.Emit(Op::kAbs, {x});
   if (op_type == "ReduceL2" || op_type == "ReduceSumSquare") x = builder.Emit(Op::kSquare, {x});
   const Op op = op_type == "ReduceMean" || op_type == "GlobalAveragePool" ? Op::kMean
-                : op_type == "ReduceMax"                                  ? Op::kReduceMax
+                : op_type == "ReduceMax" || op_type == "GlobalMaxPool"    ? Op::kReduceMax
                 : op_type == "ReduceMin"                                  ? Op::kReduceMin
                                                                           : Op::kSum;
   x = builder.Emit(op, {x}, *axes);
@@ -167,7 +167,7 @@ void AddReductionTranslations(Translations& table) {
     for (const std::string_view name : names) table[name] = {Family::kReduction, inputs, emit};
   };
   add({"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2", "ReduceSumSquare",
-       "ReduceLogSum", "GlobalAveragePool"},
+       "ReduceLogSum", "GlobalAveragePool", "GlobalMaxPool"},
       1, Reduce);
   add({"Softmax", "LogSoftmax"}, 1, Softmax);
   add({"LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"}, 2, LayerNormalization);

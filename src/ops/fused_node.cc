@@ -83,32 +83,36 @@ void* Data(const OrtApi& api, const OrtValue* value) {
 
 }  // namespace
 
-FusedNode::FusedNode(const OrtApi& api, const OrtKernelInfo* info)
-    : api_(api), kernel_(SharedKernel(ProgramOf(api, info))) {
-  const size_t inputs = kernel_->input_types().size();
-  constants_.resize(inputs);
-  std::vector<bool> are_constant;
-  for (size_t i = 0; i < inputs; ++i) {
+FusedNode::FusedNode(const OrtApi& api, const OrtKernelInfo* info) : api_(api) {
+  program::Program program = ProgramOf(api, info);
+  for (const program::Type type : program.InputTypes()) {
+    const size_t index = constants_.size();
     int is_constant = 0;
     const OrtValue* value = nullptr;
-    ThrowIfFailed(api, api.KernelInfoGetConstantInput_tensor(info, i, &is_constant, &value));
-    are_constant.push_back(is_constant != 0);
+    ThrowIfFailed(api, api.KernelInfoGetConstantInput_tensor(info, index, &is_constant, &value));
+    std::optional<engine::ConstantInput>& constant = constants_.emplace_back();
     if (is_constant == 0) continue;
-    DescribeInput(i, value, constants_[i].shape);
-    constants_[i].data = Data(api, value);
+    std::vector<int64_t> counted;
+    DescribeInput(index, type, value, counted);
+    constant = {{counted.begin() + 1, counted.end()}, Data(api, value)};
   }
+  computed_constants_ = ComputeConstants(program, constants_, engine::ThisMachine());
+  kernel_ = SharedKernel(program);
+  std::vector<bool> are_constant;
+  are_constant.reserve(constants_.size());
+  for (const auto& constant : constants_) are_constant.push_back(constant.has_value());
   prepared_ = std::make_unique<engine::PreparedInputs>(std::move(are_constant));
   ThrowIfFailed(api, api.KernelInfoGetAllocator(info, OrtMemTypeDefault, &allocator_));
 }
 
 FusedNode::~FusedNode() { api_.ReleaseAllocator(allocator_); }
 
-void FusedNode::DescribeInput(size_t index, const OrtValue* value, std::vector<int64_t>& shapes) const {
+void FusedNode::DescribeInput(size_t index, program::Type type, const OrtValue* value,
+                              std::vector<int64_t>& shapes) const {
   OrtTensorTypeAndShapeInfo* info = nullptr;
   if (value != nullptr) ThrowIfFailed(api_, api_.GetTensorTypeAndShape(value, &info));
   const std::unique_ptr<OrtTensorTypeAndShapeInfo, void (*)(OrtTensorTypeAndShapeInfo*)> owned(
       info, api_.ReleaseTensorTypeAndShapeInfo);
-  const program::Type type = kernel_->input_types()[index];
   CheckType(ElementType(api_, info), type, "input ", index);
   const bool is_shape = type == program::Type::kShape;
   size_t count = 0;
@@ -140,14 +144,15 @@ void FusedNode::Compute(OrtKernelContext* context) const {
   outputs.clear();
 
   for (size_t i = 0; i < constants_.size(); ++i) {
-    if (const auto& [shape, data] = constants_[i]; !shape.empty()) {
-      shapes.insert(shapes.end(), shape.begin(), shape.end());
-      inputs.push_back(data);
+    if (const std::optional<engine::ConstantInput>& constant = constants_[i]) {
+      shapes.push_back(std::ssize(constant->shape));
+      shapes.insert(shapes.end(), constant->shape.begin(), constant->shape.end());
+      inputs.push_back(constant->data);
       continue;
     }
     const OrtValue* value = nullptr;
     ThrowIfFailed(api_, api_.KernelContext_GetInput(context, i, &value));
-    DescribeInput(i, value, shapes);
+    DescribeInput(i, kernel_->input_types()[i], value, shapes);
     inputs.push_back(Data(api_, value));
   }
   // Rounded up, so that a count that creeps up makes few plans.

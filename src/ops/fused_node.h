@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 
+#include "src/engine/runtime/constant_inputs.h"
 #include "src/engine/runtime/kernel.h"
 #include "src/engine/runtime/prepared_inputs.h"
 #include "src/ops/session_host.h"
@@ -24,16 +25,13 @@ class FusedNode {
   const OrtApi& api() const { return api_; }
 
  private:
-  struct Constant {
-    std::vector<int64_t> shape;  // As Kernel::PlanFor takes it. Empty if the input is not a constant.
-    const void* data = nullptr;
-  };
-
-  void DescribeInput(size_t index, const OrtValue* value, std::vector<int64_t>& shapes) const;
+  void DescribeInput(size_t index, program::Type type, const OrtValue* value,
+                     std::vector<int64_t>& shapes) const;
 
   const OrtApi& api_;
   std::shared_ptr<engine::Kernel> kernel_;
-  std::vector<Constant> constants_;  // One for each input.
+  std::vector<std::optional<engine::ConstantInput>> constants_;  // One for each of the kernel's inputs.
+  std::vector<char> computed_constants_;
   std::unique_ptr<engine::PreparedInputs> prepared_;
   mutable std::atomic<int> threads_seen_ = 0;
   OrtAllocator* allocator_ = nullptr;

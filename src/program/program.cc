@@ -116,6 +116,14 @@ Program Rewrite(const Program& program, const Emitter& emit, std::span<const int
   return result;
 }
 
+Program WithInputsFirst(const Program& program, std::vector<int> order) {
+  for (int value = 0; value < std::ssize(program.instructions); ++value) {
+    if (program.instructions[value].op != Op::kInput) order.push_back(value);
+  }
+  const auto keep = [](int, Instruction kept, Program& result) { return result.Add(std::move(kept)); };
+  return Rewrite(program, keep, order);
+}
+
 Program WithoutDeadCode(const Program& program) {
   const int size = static_cast<int>(program.instructions.size());
   std::vector<bool> live(size);

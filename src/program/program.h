@@ -81,6 +81,9 @@ void Validate(const Program& program);
 using Emitter = std::function<int(int value, Instruction instruction, Program& result)>;
 Program Rewrite(const Program& program, const Emitter& emit, std::span<const int> order = {});
 
+// Moves the inputs to the front, in this order.
+Program WithInputsFirst(const Program& program, std::vector<int> order);
+
 // Drops the instructions that no output needs. Inputs stay.
 Program WithoutDeadCode(const Program& program);
 

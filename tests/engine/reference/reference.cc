@@ -63,7 +63,7 @@ Number Elementwise(const Step& step, const Dims& at) {
   Number x[3];
   for (int i = 0; i < count; ++i) {
     x[i] = At(step.Operand(i), at);
-    const bool is_truth = x[i].value == 0 || x[i].value == 1;
+    const bool is_truth = (x[i].value == 0 && !std::signbit(x[i].value)) || x[i].value == 1;
     if (!x[i].IsKnown() || (Info(op).signature == program::Signature::kLogic && !is_truth)) return kUnknown;
   }
   const Bound& bound = BoundOf(op);

@@ -1,0 +1,4 @@
+onnx_fuse_module(precision
+  SOURCES float16.cc int8.cc int8_weights.cc
+  DEPS onnx_fuse_fuse onnx_fuse_ir onnx_fuse_program onnx_fuse_simplify)
+set_source_files_properties(float16.cc int8_weights.cc PROPERTIES COMPILE_OPTIONS -O3)
