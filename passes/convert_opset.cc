@@ -2,10 +2,12 @@
 #include <exception>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "onnx/version_converter/convert.h"
 #include "onnx_fuse/rewriter.h"
+#include "passes/opset_changes.h"
 #include "passes/prepare.h"
 #include "passes/simplify/functions.h"
 #include "src/ir/editor.h"
@@ -48,41 +50,43 @@ absl::Status ForEachNode(const Model& model, const std::function<absl::Status(No
   return status;
 }
 
-absl::Status Changes(const Node& node, std::string_view what) {
-  return absl::InvalidArgumentError(
-      absl::StrCat("node '", node.name(), "' (", node.op_type(), ") would ", what));
+// The converter passes the nodes of other domains through.
+constexpr std::string_view kHiddenDomain = "onnx_fuse.hidden";
+
+void ForEachNode(onnx::GraphProto& graph, const std::function<void(onnx::NodeProto&)>& visit) {
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    visit(node);
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) ForEachNode(*attribute.mutable_g(), visit);
+    }
+  }
 }
 
-// ONNX's converter passes these through, although their meaning changes.
-absl::Status CheckConvertible(const Node& node, int from, int to) {
-  const auto crosses = [&](int version) { return (from < version) != (to < version); };
-  if (node.Is("Scan") && crosses(9)) return Changes(node, "change its batch axis");
-  if (node.Is("Resize") && from == 10 && to > from && node.String("mode", "nearest") == "nearest" &&
-      node.input(1) && !node.input(1)->constant()) {
-    return Changes(node, "round its positions differently, if its computed scales are below 1");
+absl::StatusOr<std::unique_ptr<Model>> RunConverter(const Model& model, OpsetChange change) {
+  absl::flat_hash_set<std::string_view> hidden;
+  model.ForEachNode([&](const Node& node) {
+    if (IsConvertedHere(node, change)) hidden.insert(node.name());
+  });
+  TensorTable table;
+  onnx::ModelProto proto = Export(model, table);
+  ForEachNode(*proto.mutable_graph(), [&](onnx::NodeProto& node) {
+    if (hidden.contains(node.name())) node.set_domain(kHiddenDomain);
+  });
+  onnx::OperatorSetIdProto& import = *proto.add_opset_import();
+  import.set_domain(kHiddenDomain);
+  import.set_version(1);
+  onnx::ModelProto converted = onnx::version_conversion::ConvertVersion(proto, change.to);
+  // Only its nodes and weights are taken: it drops metadata, and rewrites declarations.
+  proto.mutable_graph()->mutable_node()->Swap(converted.mutable_graph()->mutable_node());
+  proto.mutable_graph()->mutable_initializer()->Swap(converted.mutable_graph()->mutable_initializer());
+  proto.mutable_opset_import()->RemoveLast();
+  for (onnx::OperatorSetIdProto& opset : *proto.mutable_opset_import()) {
+    if (opset.domain().empty() || opset.domain() == "ai.onnx") opset.set_version(change.to);
   }
-  const bool is_softmax = node.Is("Softmax") || node.Is("LogSoftmax");
-  if (crosses(13) && (node.Is("Hardmax") || (is_softmax && to < from)) && node.input(0) != nullptr) {
-    const int64_t axis = node.Int("axis", from < 13 ? 1 : -1);
-    if (axis != -1 && axis != node.input(0)->rank() - 1) return Changes(node, "work on other axes");
-  }
-  return absl::OkStatus();
-}
-
-// Before opset 11, Resize and Upsample sampled in a way that is no longer the default. They took the pixel
-// before a position when enlarging, and the one after it when shrinking.
-absl::Status KeepSampling(Node& node) {
-  if (!node.Is("Resize")) return absl::OkStatus();
-  Rewriter::SetAttribute(node, {"coordinate_transformation_mode", "asymmetric"});
-  if (node.String("mode", "nearest") != "nearest") return absl::OkStatus();
-  const Tensor* operand = node.input(2) ? node.input(2)->constant() : nullptr;
-  const std::vector<double> scales =
-      operand ? operand->ToDoubles().value_or(std::vector<double>()) : std::vector<double>();
-  const bool shrinks = std::ranges::any_of(scales, [](double scale) { return scale < 1; });
-  const bool enlarges = std::ranges::any_of(scales, [](double scale) { return scale > 1; });
-  if (shrinks && enlarges) return Changes(node, "round its positions differently");
-  Rewriter::SetAttribute(node, {"nearest_mode", shrinks ? "ceil" : "floor"});
-  return absl::OkStatus();
+  ForEachNode(*proto.mutable_graph(), [](onnx::NodeProto& node) {
+    if (node.domain() == kHiddenDomain) node.clear_domain();
+  });
+  return Import(proto, table);
 }
 
 absl::StatusOr<std::unique_ptr<Model>> Convert(Model& model, int opset) try {
@@ -92,22 +96,14 @@ absl::StatusOr<std::unique_ptr<Model>> Convert(Model& model, int opset) try {
   }
   // The converter drops functions.
   ABSL_RETURN_IF_ERROR(InlineLocalFunctions(model, /*keep_kernels=*/false));
-  const int from = model.opset();
-  ABSL_RETURN_IF_ERROR(
-      ForEachNode(model, [&](const Node& node) { return CheckConvertible(node, from, opset); }));
-  TensorTable table;
-  onnx::ModelProto proto = Export(model, table);
-  onnx::ModelProto converted = onnx::version_conversion::ConvertVersion(proto, opset);
-  // Only its nodes and weights are taken: it drops metadata, and rewrites declarations.
-  proto.mutable_graph()->mutable_node()->Swap(converted.mutable_graph()->mutable_node());
-  proto.mutable_graph()->mutable_initializer()->Swap(converted.mutable_graph()->mutable_initializer());
-  proto.mutable_opset_import()->Swap(converted.mutable_opset_import());
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Model> result, Import(proto, table));
-  if (from < 11 && opset >= 11) {
-    ABSL_RETURN_IF_ERROR(ForEachNode(*result, KeepSampling));
-  }
-  ABSL_RETURN_IF_ERROR(ForEachNode(*result, CheckSchema));
+  const OpsetChange change{model.opset(), opset};
+  ABSL_RETURN_IF_ERROR(ForEachNode(model, [&](const Node& node) { return CheckConvertible(node, change); }));
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Model> result, RunConverter(model, change));
+  if (result->graph().inputs().size() != model.graph().inputs().size())
+    return absl::InvalidArgumentError("the model's inputs would change");
   CopyProvenance(model, *result);
+  ABSL_RETURN_IF_ERROR(ForEachNode(*result, [&](Node& node) { return RestoreMeaning(node, change); }));
+  ABSL_RETURN_IF_ERROR(ForEachNode(*result, CheckSchema));
   return result;
 } catch (const std::exception& error) {
   // The converter's messages start with the place in its source.

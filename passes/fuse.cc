@@ -1,11 +1,14 @@
 #include "onnx_fuse/fuse.h"
 
 #include <exception>
+#include <optional>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "onnx_fuse/rewriter.h"
 #include "passes/fuse/spared.h"
+#include "passes/loads.h"
 #include "passes/manager.h"
 #include "passes/prepare.h"
 #include "src/io/load.h"
@@ -49,24 +52,67 @@ bool IsOptimizable(const Model& model) {
   return !has_standard_nodes;
 }
 
-absl::StatusOr<FuseResult> Optimize(const std::function<absl::StatusOr<ModelFile>()>& read,
-                                    const Options& options, const Pipeline& pipeline) try {
-  if (options.progress) options.progress("load");
-  FuseResult result;
-  {
-    ABSL_ASSIGN_OR_RETURN(ModelFile file, read());
-    ABSL_ASSIGN_OR_RETURN(result.original, Import(file.proto, file.tensors));
-    ABSL_ASSIGN_OR_RETURN(result.model, Import(file.proto, file.tensors));
-    result.input_data = std::move(file.data_files);
-    result.input_bytes = file.bytes;
-    result.input_stamps = std::move(file.stamps);
-  }
+absl::Status Transform(FuseResult& result, const Options& options, const Pipeline& pipeline) {
   ABSL_RETURN_IF_ERROR(Prepare(result.model, options));
-  if (!IsOptimizable(*result.model)) return result;
+  if (!IsOptimizable(*result.model)) return absl::OkStatus();
   PassContext context{options};
   ABSL_ASSIGN_OR_RETURN(result.passes, RunPipeline(pipeline, *result.model, context));
   if (!options.input_shapes.empty()) PinOutputShapes(*result.model);
   result.refusals = std::move(context.refusals);
+  return absl::OkStatus();
+}
+
+void ForgetShapes(const Model& model) {
+  model.ForEachNode([](const Node& node) {
+    for (Value* value : node.outputs()) {
+      if (value != nullptr && !value->is_output())
+        Rewriter::SetType(*value, {.element = value->element_type(), .container = value->type().container});
+    }
+  });
+}
+
+// A runtime infers shapes as it loads a model, also in branches that never run and with some faulty rules.
+// The more is static, the more it can object to. So the second try tells it no more than the original did.
+absl::Status RetreatIfItDoesNotLoad(FuseResult& result, const ModelFile& file, Options options,
+                                    const Pipeline& pipeline) {
+  // Its optimizer takes a branch as soon as the pinned sizes decide on it.
+  const bool also_optimized = !options.input_shapes.empty() && result.model->graphs().size() > 1;
+  const absl::Status refusal = CheckStillLoads(file, *result.model, also_optimized);
+  if (refusal.ok()) return absl::OkStatus();
+  const std::string problem = absl::StrCat("ONNX Runtime would not load the result: ", refusal.message());
+  options.skip.insert(options.skip.end(),
+                      {"fold-constants", "control-flow", "sequences", "shapes", "layouts", "round-trips"});
+  ABSL_ASSIGN_OR_RETURN(result.model, Import(file.proto, file.tensors));
+  ABSL_RETURN_IF_ERROR(Transform(result, options, pipeline));
+  ForgetShapes(*result.model);
+  if (!CheckStillLoads(file, *result.model, also_optimized).ok())
+    return absl::FailedPreconditionError(problem);
+  if (options.log) options.log("onnx-fuse: left the model's shapes as they were, since otherwise " + problem);
+  return absl::OkStatus();
+}
+
+// Loading a very large graph takes ONNX Runtime far longer than optimizing it takes us.
+bool IsWorthLoading(const Model& original, const Options& options) {
+  constexpr int64_t kMostNodes = 50'000;
+  return original.CountNodes() <= kMostNodes || options.opset != 0 || !options.input_shapes.empty();
+}
+
+absl::StatusOr<FuseResult> Optimize(const std::function<absl::StatusOr<ModelFile>()>& read,
+                                    const Options& options, const Pipeline& pipeline) try {
+  if (options.progress) options.progress("load");
+  FuseResult result;
+  ABSL_ASSIGN_OR_RETURN(std::optional<ModelFile> file, read());
+  ABSL_ASSIGN_OR_RETURN(result.original, Import(file->proto, file->tensors));
+  ABSL_ASSIGN_OR_RETURN(result.model, Import(file->proto, file->tensors));
+  result.input_data = std::move(file->data_files);
+  result.input_bytes = file->bytes;
+  result.input_stamps = std::move(file->stamps);
+  if (pipeline.empty() || !IsWorthLoading(*result.original, options)) file.reset();
+  ABSL_RETURN_IF_ERROR(Transform(result, options, pipeline));
+  if (file) {
+    if (options.progress) options.progress("try loading");
+    ABSL_RETURN_IF_ERROR(RetreatIfItDoesNotLoad(result, *file, options, pipeline));
+  }
   return result;
 } catch (const std::exception& error) {
   return absl::InternalError(error.what());

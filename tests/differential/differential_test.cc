@@ -33,6 +33,7 @@ TEST(Differential, RandomGraphsKeepTheirResults) {
   if (tally.graphs < 1000) return;
   // The test must not pass by comparing nothing.
   EXPECT_LT(tally.rejected, tally.graphs / 20);
+  EXPECT_LE(tally.retreated, tally.graphs / 1000);
   EXPECT_LT(tally.disputed, tally.outputs / 50);
   EXPECT_GT(tally.narrow, 0.7 * static_cast<double>(tally.outputs));
   EXPECT_GT(tally.fused_nodes, tally.graphs / 2);

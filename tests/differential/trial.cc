@@ -64,6 +64,7 @@ class Trial {
   void AddTo(Tally& total) const {
     total.graphs += tally_.graphs;
     total.rejected += tally_.rejected;
+    total.retreated += tally_.retreated;
     total.fused_nodes += tally_.fused_nodes;
     total.outputs += tally_.outputs;
     total.disputed += tally_.disputed;
@@ -101,7 +102,12 @@ class Trial {
         tally_.narrow += NarrowShare(*expected_[i]);
       }
     }
-    fused_ = FuseBytes(original_, setting_.options);
+    Options options = setting_.options;
+    options.log = [this](std::string_view text) {
+      Note("retreated", text);
+      ++tally_.retreated;
+    };
+    fused_ = FuseBytes(original_, options);
     if (!fused_.ok()) return "optimizing: " + fused_.status().ToString();
     // The drafted sizes are the executed ones wherever the outputs agree.
     for (const Model* model : {fused_->original.get(), fused_->model.get()}) {

@@ -13,7 +13,8 @@ inline constexpr uint64_t kGraphsPerModel = 20;
 
 struct Tally {
   int64_t graphs = 0;
-  int64_t rejected = 0;  // Graphs whose original ONNX Runtime cannot run.
+  int64_t rejected = 0;   // Graphs whose original ONNX Runtime cannot run.
+  int64_t retreated = 0;  // Models whose first result it would not load.
   int64_t fused_nodes = 0;
   int64_t outputs = 0;
   int64_t disputed = 0;  // Outputs that the original itself gives out of range.

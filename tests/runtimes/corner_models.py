@@ -239,4 +239,44 @@ CASES = {
         dict(x=normal(2), c=np.array(True)),
         dict(w=normal(20000), i=np.arange(1, 20001)),
     ),
+    "opset_raises_float16_clip": Case(
+        "(float16[4] x) => (float16[4] y, float16[4] z) { y = Clip<min=0.0, max=6.0>(x) z = Clip<min=0.0>(x) }",
+        dict(x=F16([-1, 2, 7, np.inf])),
+        opset=10,
+        flags=("--opset", "13"),
+    ),
+    "bf16_raises_float16_pad": Case(
+        "(float16[4] x) => (float16[6] y) { y = Pad<pads=[1,1], value=2.0>(x) }",
+        dict(x=normal(4, dtype=F16)),
+        opset=10,
+        flags=("--precision", "bf16"),
+    ),
+    "opset_raises_group_norm": Case(
+        "(float[1,4,3] x) => (float[1,4,3] y) { y = GroupNormalization<num_groups=2>(x, s, s) }",
+        dict(x=normal(1, 4, 3)),
+        dict(s=normal(2)),
+        opset=18,
+        flags=("--opset", "21"),
+    ),
+    "opset_raises_softmax_that_a_branch_reads": Case(
+        "(float[2,3,4] x, bool c) => (float[?,?,?] y, float[2,3,4] h) { s = Softmax(x) h = Hardmax(x) y = If(c)"
+        "<then_branch=t() => (float[?,?,?] p) { p = Neg(s) }, else_branch=e() => (float[?,?,?] q) { q = Abs(s) }> }",
+        dict(x=normal(2, 3, 4), c=np.array(True)),
+        opset=11,
+        flags=("--opset", "14"),
+    ),
+    "opset_raises_the_runtimes_own_norm": Case(
+        "(float[2,8] x) => (float[2,8] y) { a = LayerNormalization(x, s, s) y = SimplifiedLayerNormalization(a, s) }",
+        dict(x=normal(2, 8)),
+        dict(s=normal(8)),
+        opset=12,
+        flags=("--opset", "17"),
+    ),
+    # Given a static input, ONNX infers a last window that the runtime drops.
+    "folding_uncovers_a_faulty_rule": Case(
+        "(float[4] x, float[1,1,2] z) => (float[?,?,?] y) { s = Shape(x) t = Concat<axis=0>(ones, s) r = Reshape(x, t)"
+        " p = MaxPool<kernel_shape=[1], strides=[2], ceil_mode=1>(r) y = Add(p, z) }",
+        dict(x=normal(4), z=normal(1, 1, 2)),
+        dict(ones=ints(1, 1)),
+    ),
 }

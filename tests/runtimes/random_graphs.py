@@ -63,7 +63,7 @@ def main(command, first, count):
                     ways.compare(fused, feed, levels, library, within(ranges))
                 counts["passed" if levels else "not computed rightly by the runtime"] += 1
             except ways.Failure as error:
-                refused = "cannot convert from opset" in str(error) or "needs opset 13" in str(error)
+                refused = "cannot convert from opset" in str(error) or "precision needs opset" in str(error)
                 counts["refused a conversion" if refused else "failed"] += 1
                 if not refused:
                     print(f"FAILED seed {seed} {' '.join(flags)}: {error}", flush=True)

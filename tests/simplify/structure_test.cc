@@ -124,6 +124,33 @@ TEST(Options, OpsetConversionKeepsTheMeaningOrRefuses) {
   Simplify(kSoftmax, {.options = {.opset = 13}, .opset = 11});
   EXPECT_THAT(Error(kSoftmax, {.opset = 11}), HasSubstr("other axes"));
   EXPECT_THAT(Error(kSoftmax, {.opset = 999}), HasSubstr("must be from 7"));
+  EXPECT_THAT(Error("g (float[2,3] x, int64[1] axes = {0}) => (float[?,?] y) { y = ReduceMax(x, axes) }",
+                    {.opset = 17}, 18),
+              HasSubstr("need a constant"));
+  EXPECT_THAT(Error("g (int64[2] x) => (int64[?,?] y) { y = Flatten(x) }", {.opset = 8}, 9),
+              HasSubstr("on integers"));
+}
+
+TEST(Options, AResultThatWouldNotLoadIsRefused) {
+  EXPECT_THAT(
+      Error("g (float[n] x, float[3] z) => (float[?] y) { y = Add(x, z) }", {.input_shapes = {{"x", {2}}}}),
+      HasSubstr("ONNX Runtime would not load the result"));
+  // As in Silero VAD. Pinned, the inner If takes a branch whose result has too few axes for the LSTM.
+  constexpr std::string_view kBranches = R"(g (float[1,n,4] x, bool c) => (float[?,?,?] y)
+      <int64[1] one = {1}, int64[1] zero = {0}, float[1,8,4] w = {}, float[1,8,2] u = {}> {
+      y = If(c) <then_branch = t () => (float[?,?,?] p) { p = Neg(x) }, else_branch = e () => (float[?,?,?] q) {
+        n = Shape<start=1, end=2>(x)  fits = Equal(n, one)
+        v = If(fits) <then_branch = a () => (float[] r) { r = Identity(x) },
+                      else_branch = b () => (float[] s) { s = Squeeze(x, zero) }>
+        all, q = LSTM<hidden_size=2>(v, w, u) }> })";
+  EXPECT_EQ(Error(kBranches, {.input_shapes = {{"x", {1, 1, 4}}}}), "");
+  EXPECT_THAT(Error(kBranches, {.input_shapes = {{"x", {1, 3, 4}}}}), HasSubstr("must have rank 3"));
+  // Nothing can be said of one whose input does not load either.
+  EXPECT_EQ(
+      Error(
+          R"(<ir_version: 9, opset_import: ["": 17, "custom": 1]> g (float[2] x) => (float[2] y) { y = custom.Op(x) })",
+          {}),
+      "");
 }
 
 }  // namespace
