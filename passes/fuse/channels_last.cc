@@ -125,6 +125,10 @@ class Sinking {
     if (!moves) return {rank, result_.Add(std::move(instruction))};
     for (int64_t& axis : std::span(instruction.integers).first(names_axis ? 1 : instruction.integers.size()))
       axis = ToChannelsFirst(image_rank)[program::Axis(axis, image_rank)];
+    // Summing each row first lets the sum run on a convolution's tiles, which hold whole rows.
+    if (op_class == OpClass::kReduction && image_rank == 4 &&
+        std::ranges::is_permutation(instruction.integers, Axes{1, 2}))
+      instruction = {instruction.op, {result_.Add({instruction.op, instruction.operands, {2}})}, {1}};
     const int made = result_.Add(std::move(instruction));
     return rank == image_rank ? Forms{rank, -1, made, true} : Forms{rank, made};
   }

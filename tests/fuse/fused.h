@@ -28,6 +28,14 @@ inline program::Program ProgramOf(const Node& node) {
   return program::Parse(node.String(program::kProgramAttribute, ""));
 }
 
+inline int64_t WeightBytes(const FuseResult& result) {
+  int64_t bytes = 0;
+  for (const Graph* graph : result.model->graphs()) {
+    for (const Value* value : graph->initializers()) bytes += value->constant()->byte_size();
+  }
+  return bytes;
+}
+
 // The main graph's nodes: a fused one by its kind, any other with the reason why it is not.
 // "<layer norm> Conv:unsupported-op"
 inline std::string Outline(const FuseResult& result) {

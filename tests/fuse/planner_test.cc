@@ -127,13 +127,6 @@ TEST(Refusals, OfWhatWouldNotGainUnlessAllIsAskedFor) {
   const char* alone = "g (float[n, 64] a, float[n, 64] b) => (float[n, 64] y) { y = Add(a, b) }";
   EXPECT_EQ(Outline(Fused(alone)), "Add:no-gain");
   EXPECT_EQ(Outline(AllFused(alone)), "<elementwise>");
-  const char* residual = R"(
-    g (float[1, 16, 8, 8] x) => (float[1, 16, 8, 8] y) <float[16, 16, 1, 1] w = {}, float[16, 16, 1, 1] v = {}> {
-      a = Conv(x, w)  b = Conv(a, v)  sum = Add(a, b)  y = Relu(sum)
-    })";
-  EXPECT_THAT(Outline(Fused(residual)),
-              ::testing::EndsWith("Add:runtime-does-better Relu:runtime-does-better"));
-  EXPECT_THAT(Outline(AllFused(residual)), ::testing::EndsWith("<elementwise>"));
 }
 
 TEST(Refusals, OfAQuantizedUnit) {

@@ -5,14 +5,6 @@
 namespace onnx_fuse::testing {
 namespace {
 
-int64_t WeightBytes(const FuseResult& result) {
-  int64_t bytes = 0;
-  for (const Graph* graph : result.model->graphs()) {
-    for (const Value* value : graph->initializers()) bytes += value->constant()->byte_size();
-  }
-  return bytes;
-}
-
 TEST(Products, TakeTheirEpilogueAndTheirSiblings) {
   const FuseResult result = Fused(R"(
     g (float[b, t, 24] x) => (float[b, t, 70] y) <float[24, 70] gate = {}, float[24, 70] up = {}> {
@@ -36,6 +28,14 @@ TEST(Products, LeaveATiedWeightAsItIs) {
     })");
   EXPECT_EQ(Outline(result), "<gather> Gemm:shared-weight");
   EXPECT_EQ(WeightBytes(result), 64 * 32 * 4);
+}
+
+TEST(Products, StoreAWeightOnceBesideAGemmThatSkipsItsBias) {
+  const FuseResult result = Fused(R"(
+    g (float[n, 64] x, float[64] c) => (float[n, 64] y, float[n, 64] z) <float[64, 64] w = {}> {
+      y = MatMul(x, w)  t = Tanh(x)  z = Gemm <beta = 0.0> (t, w, c)
+    })");
+  EXPECT_EQ(WeightBytes(result), 64 * 64 * 4);
 }
 
 TEST(Products, DoNotPackAWeightThatMayBeOverridden) {

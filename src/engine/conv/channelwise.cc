@@ -25,19 +25,22 @@ class Channelwise final : public ImageRoutine {
 
   // Small images are cut by channels, since each part of a border is a call of its own.
   OwnAxes ChooseTile(const Sharing& sharing) const override {
-    constexpr int64_t kFewestPixels = 96;
-    constexpr int64_t kChannelUnit = 64;
+    constexpr int64_t kSmallImage = 256;
     const int64_t pixels = Pixels(sharing.extents);
     const int64_t width =
         sharing.elements_per_position * (sharing.cut[kChannel] ? sharing.extents[kChannel] : 1);
-    const int64_t for_threads = DivideUp(pixels, tuning().wanted_tiles);
-    OwnAxes tile =
-        BoxOf(sharing, std::max(std::min(tuning().product_tile / width, for_threads), kFewestPixels));
-    const int64_t parts = DivideUp(tuning().wanted_tiles / 2, DivideUp(pixels, Pixels(tile)));
-    const int64_t for_cache = tuning().product_tile / Pixels(tile);
-    tile[kChannel] =
-        EvenTile(tile[kChannel], std::min(DivideUp(tile[kChannel], parts), for_cache), kChannelUnit);
-    return tile;
+    const int64_t image = sharing.extents[kY] * sharing.extents[kX];
+    const int64_t least =
+        sharing.cut[kChannel] && image <= kSmallImage ? image : std::min(sharing.extents[kX], kSmallImage);
+    OwnAxes tile = BoxOf(
+        sharing,
+        std::max(std::min(tuning().product_tile / width, DivideUp(pixels, sharing.wanted_tiles)), least));
+    const int64_t parts = DivideUp(DivideUp(sharing.wanted_tiles, 2), DivideUp(pixels, Pixels(tile)));
+    const int64_t for_cache = 2 * tuning().product_tile / Pixels(tile);
+    tile[kChannel] = EvenTile(tile[kChannel], std::min(DivideUp(tile[kChannel], parts), for_cache),
+                              2 * program::kPanelWidth);
+    if (!sharing.cut[kChannel]) tile[kChannel] = sharing.extents[kChannel];
+    return Balanced(sharing, tile, 2 * program::kPanelWidth);
   }
 
   int64_t ScratchBytes(const OwnAxes& tile) const override { return BytesOf<Memory>(*this, tile); }

@@ -122,7 +122,7 @@ OwnAxes DirectConv::ChooseTile(const Sharing& sharing) const {
   // Each position within a transposed window's stride is a product of its own.
   const int64_t products = Unit(kY) * Unit(kX);
   const int64_t rows = DivideUp(Pixels(sharing.extents), products);
-  const int64_t wanted_tiles = DivideUp(tuning().wanted_tiles, sharing.batches);
+  const int64_t wanted_tiles = sharing.wanted_tiles;
   int64_t columns = filters_.columns;
   if (sharing.cut[kChannel]) {
     // Whole rows are best, as long as there are enough to make up for reading all the weights each time.
@@ -141,7 +141,7 @@ OwnAxes DirectConv::ChooseTile(const Sharing& sharing) const {
   OwnAxes tile =
       BoxOf(sharing, products * std::min({for_cache, std::max(for_threads, 2 * kRowUnit), 2 * kMostRows}));
   tile[kChannel] = columns;
-  return tile;
+  return Balanced(sharing, tile, multiplier_.PatchColumns());
 }
 
 int64_t DirectConv::Unit(int axis) const {

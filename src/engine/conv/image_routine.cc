@@ -1,11 +1,17 @@
 #include "src/engine/conv/image_routine.h"
 
+#include <cmath>
+#include <numeric>
+#include <tuple>
+
 #include "src/engine/loops/loop.h"
 
 namespace onnx_fuse::engine {
 
 Objection ImageRoutine::ObjectToWholeImages(const Sharing& sharing) {
-  if (sharing.IsFree(kBatch) && sharing.IsFree(kY) && sharing.IsFree(kX)) return {};
+  constexpr int64_t kLongestWholeRow = 512;
+  const bool takes_rows = sharing.cut[kY] && sharing.extents[kX] <= kLongestWholeRow;
+  if (sharing.IsFree(kBatch) && sharing.IsFree(kY) && (sharing.IsFree(kX) || takes_rows)) return {};
   return "a tile would hold whole images";
 }
 
@@ -19,6 +25,38 @@ OwnAxes ImageRoutine::BoxOf(const Sharing& sharing, int64_t pixels) const {
     pixels = std::max<int64_t>(pixels / box[axis], 1);
   }
   return box;
+}
+
+OwnAxes ImageRoutine::Balanced(const Sharing& sharing, OwnAxes tile, int64_t channel_unit) const {
+  // What a tile of twice or half the chosen size is taken to lose.
+  constexpr double kLossPerDoubling = 0.04;
+  const int64_t threads = DivideUp(sharing.wanted_tiles, Tuning::kTilesPerThread);
+  const auto busiest = [&](const OwnAxes& box) {
+    int64_t tiles = 1;
+    double size = 1;
+    double last = 1;
+    for (const ImageAxis axis : {kBatch, kY, kX, kChannel}) {
+      tiles *= DivideUp(sharing.extents[axis], box[axis]);
+      size *= static_cast<double>(box[axis]);
+      last *= static_cast<double>((sharing.extents[axis] - 1) % box[axis] + 1);
+    }
+    return static_cast<double>(DivideUp(tiles, threads) - 1) * size + ((tiles - 1) % threads == 0 ? last : size);
+  };
+  OwnAxes best = tile;
+  double least = busiest(tile);
+  for (const ImageAxis axis : {kY, kX, kChannel}) {
+    const int64_t extent = sharing.extents[axis];
+    const int64_t parts = DivideUp(extent, tile[axis]);
+    if (!sharing.cut[axis] || parts > 8 * threads || (axis == kX && parts == 1 && sharing.extents[kY] > 1)) continue;
+    const int64_t unit = axis == kChannel ? std::lcm(channel_unit, Unit(axis)) : Unit(axis);
+    for (int64_t count = std::max<int64_t>(parts * 2 / 5, 1); count <= parts * 3 / 2 + 1; count += DivideUp(parts, 8)) {
+      OwnAxes other = tile;
+      other[axis] = std::min(extent, RoundUp(DivideUp(extent, count), unit));
+      const double doublings = std::abs(std::log2(static_cast<double>(other[axis]) / static_cast<double>(tile[axis])));
+      if (const double time = busiest(other) * (1 + kLossPerDoubling * doublings); time < least) std::tie(best, least) = std::pair(other, time);
+    }
+  }
+  return best;
 }
 
 RoutineLoop ImageLoop(const Request& request, std::shared_ptr<const Routine> routine, InputWalk walk,

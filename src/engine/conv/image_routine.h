@@ -32,6 +32,9 @@ class ImageRoutine : public Routine {
   // A box of about this many pixels, with whole rows where they fit, and all channels.
   OwnAxes BoxOf(const Sharing& sharing, int64_t pixels) const;
 
+  // Changes the tile a little if that lets the threads finish together.
+  OwnAxes Balanced(const Sharing& sharing, OwnAxes tile, int64_t channel_unit) const;
+
   const Tuning& tuning() const { return tuning_; }
 
  private:

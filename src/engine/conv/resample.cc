@@ -89,7 +89,7 @@ class Resample final : public ImageRoutine {
     const int64_t width =
         sharing.elements_per_position * (sharing.cut[kChannel] ? sharing.extents[kChannel] : 1);
     return BoxOf(sharing, std::min(tuning().product_tile / width,
-                                   DivideUp(Pixels(sharing.extents), tuning().wanted_tiles)));
+                                   DivideUp(Pixels(sharing.extents), sharing.wanted_tiles)));
   }
 
   int64_t ScratchBytes(const OwnAxes& tile) const override {

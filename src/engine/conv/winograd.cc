@@ -133,7 +133,7 @@ class WinogradConv final : public ImageRoutine {
 
   OwnAxes ChooseTile(const Sharing& sharing) const override {
     const int64_t all = cells_.In(sharing.extents);
-    const int64_t wanted_tiles = DivideUp(tuning().wanted_tiles / 3, sharing.batches);
+    const int64_t wanted_tiles = DivideUp(sharing.wanted_tiles, 3);
     const int64_t weight_bytes = cells_.Points() * panels_.Bytes();
     const int64_t cell_bytes =
         cells_.Points() * (filters_.channels + filters_.columns) * Info(Type::kF32).bytes;
@@ -144,10 +144,9 @@ class WinogradConv final : public ImageRoutine {
     // Each part of the channels transforms the inputs again, so there are as few as the threads allow.
     const int64_t boxes = DivideUp(sharing.extents[kBatch], tile[kBatch]) *
                           DivideUp(sharing.extents[kY], tile[kY]) * DivideUp(sharing.extents[kX], tile[kX]);
-    const int64_t parts = DivideUp(boxes == 1 ? DivideUp(wanted_tiles, 2) : wanted_tiles, boxes);
-    tile[kChannel] =
-        std::min(filters_.columns, RoundUp(DivideUp(filters_.columns, parts), multiplier_.PatchColumns()));
-    return tile;
+    const int64_t parts = sharing.cut[kChannel] ? DivideUp(DivideUp(wanted_tiles, 2), boxes) : 1;
+    tile[kChannel] = std::min(filters_.columns, RoundUp(DivideUp(filters_.columns, parts), multiplier_.PatchColumns()));
+    return Balanced(sharing, tile, multiplier_.PatchColumns());
   }
 
   int64_t Unit(int axis) const override {

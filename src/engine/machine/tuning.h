@@ -21,7 +21,7 @@ struct Tuning {
         streaming_traffic(machine.l3_bytes * 5 / 4),
         fetching_traffic(machine.l3_bytes * 3 / 4),
         fetched_bytes(machine.l2_bytes / 4),
-        wanted_tiles(int64_t{6} * machine.threads),
+        wanted_tiles(kTilesPerThread * machine.threads),
         most_tasks(int64_t{32} * machine.threads) {}
 
   // In elements.
@@ -39,6 +39,7 @@ struct Tuning {
   int64_t wanted_tiles;  // Of a product: enough that no thread waits long for the last.
   int64_t most_tasks;
 
+  static constexpr int64_t kTilesPerThread = 6;
   // Waking ONNX Runtime's threads takes a few microseconds, and claiming a task a fraction of one.
   static constexpr int64_t kFewestParallelCycles = 12000;
   static constexpr int64_t kTaskCycles = 5000;

@@ -39,7 +39,7 @@ Objection MatrixRoutine::ObjectTo(const Sharing& sharing) const {
 
 OwnAxes MatrixRoutine::ChooseTile(const Sharing& sharing) const {
   OwnAxes tile = sharing.extents;
-  const int64_t wanted_tiles = DivideUp(tuning_.wanted_tiles, sharing.batches);
+  const int64_t wanted_tiles = sharing.wanted_tiles;
   const int64_t rows = sharing.cut[kRows] ? tile[kRows] : 1;
   int64_t width = sharing.elements_per_position;
   if (sharing.cut[kColumns]) {

@@ -35,6 +35,9 @@ struct Patch {
   bool finishes;         // Whether these runs are the last.
   const char* upcoming;  // Weights that a later patch reads. Each step fetches one cache line.
   int64_t upcoming_stride;
+  // One call may do several patches of one shape: each further down, or each further right.
+  int64_t repeats = 1;
+  bool repeats_down = true;
 };
 
 // A micro-kernel as it is compiled for one vector width.

@@ -20,6 +20,10 @@ class EvenParts {
   int64_t count() const { return count_; }
   int64_t Start(int64_t part) const { return part * least_ + std::min(part, larger_); }
   int64_t Size(int64_t part) const { return least_ + (part < larger_ ? 1 : 0); }
+  // How many parts from this one on, and before `end`, have its size.
+  int64_t Alike(int64_t part, int64_t end) const {
+    return std::min(part < larger_ ? larger_ : count_, end) - part;
+  }
 
  private:
   int64_t count_;
@@ -83,7 +87,8 @@ void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_
   const int64_t column_bytes = program::Panels{kernel_->weights, 1, 1}.StepBytes() / kPanelWidth;
   const int lines_per_patch = lines == 0 ? 0 : DivideUp(lines, rows.count() * blocks.count() * depth.sums_);
 
-  Patch patch{.a_offset = product.a_offset,
+  Patch patch{.a = product.a,
+              .a_offset = product.a_offset,
               .b_step_stride = b.step_stride,
               .b_vector_stride = b.panel_stride,
               .to = &product.to,
@@ -106,14 +111,13 @@ void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_
   };
   const auto run = [&](int64_t row_part, int64_t first_sum, int64_t end_sum) {
     patch.row = rows.Start(row_part);
-    patch.a = product.a + patch.row;
     const auto function = patches_->functions[(rows.Size(row_part) - 1) * patches_->vectors + width - 1];
     for (int64_t sum = first_sum; sum < end_sum; ++sum) {
       patch.runs = depth.runs_ + depth.sum_ends_[sum];
       patch.runs_end = depth.runs_ + depth.sum_ends_[sum + 1];
       patch.accumulates = sum > 0;
       patch.finishes = sum + 1 == depth.sums_;
-      if (lines_per_patch > 0) prefetcher.Fetch(lines_per_patch);
+      if (lines_per_patch > 0) prefetcher.Fetch(static_cast<int>(lines_per_patch * patch.repeats));
       function(patch);
       patch.upcoming += depth.longest_sum_ * patch.upcoming_stride;
     }
@@ -121,26 +125,41 @@ void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_
 
   // Weights that stay in L1 let the rows be read and written in order.
   if (depth.steps_ * product.columns * column_bytes <= l1_bytes_ / 2 && rows.count() > 8) {
+    patch.repeats_down = false;
+    const int64_t whole_blocks =
+        blocks.count() - (product.columns % std::max(lanes, panel_vectors * lanes) == 0 ? 0 : 1);
     for (int64_t row_part = 0; row_part < rows.count(); ++row_part) {
-      for (int64_t block = 0; block < blocks.count(); ++block) {
+      for (int64_t block = 0; block < blocks.count(); block += patch.repeats) {
         choose_columns(block);
+        patch.repeats = std::max<int64_t>(blocks.Alike(block, whole_blocks), 1);
         run(row_part, 0, depth.sums_);
       }
     }
     return;
   }
+  // All patches share the fetching of the next pass's panels, so that memory is kept evenly busy.
+  const int64_t panels = b.is_cold && rows.count() > 1 ? PatchColumns() / kPanelWidth : 0;
+  const int64_t per_panel = std::max<int64_t>(rows.count() / std::max<int64_t>(panels, 1), 1);
+  const int64_t fetch_stride = DivideUp(b.step_stride, per_panel);
   for (int64_t block = 0; block < blocks.count(); ++block) {
     const int64_t column = choose_columns(block);
     for (int64_t pass = 0; pass < passes.count(); ++pass) {
-      // The last patches each fetch one panel of the next pass. Past the tile's end lies the next tile.
+      // Past the tile's end lies the next tile.
       const bool is_last = pass + 1 == passes.count();
       const char* next =
           b_at(column + (is_last ? width * lanes : 0)) + first_step(is_last ? 0 : pass + 1) * b.step_stride;
-      for (int64_t row_part = 0; row_part < rows.count(); ++row_part) {
-        const int64_t panel = rows.count() - 1 - row_part;
-        const bool fetches = b.is_cold && rows.count() > 1 && panel * kPanelWidth < patches_->vectors * lanes;
-        patch.upcoming = fetches ? next + panel * b.panel_stride : b.start;
-        patch.upcoming_stride = fetches ? b.step_stride : 0;
+      const int64_t steps = std::min(passes.Size(pass) * depth.longest_sum_, depth.steps_);
+      for (int64_t row_part = 0, panel = 0, share = 0; row_part < rows.count(); row_part += patch.repeats) {
+        const bool fetches = panel < panels;
+        // Short products spend much of their time in calls.
+        const int64_t end = fetches ? row_part + per_panel - share : rows.count();
+        patch.repeats = depth.sums_ > 1 || lines_per_patch > 0 ? 1 : rows.Alike(row_part, end);
+        patch.upcoming = fetches ? next + panel * b.panel_stride + share * steps * fetch_stride : b.start;
+        patch.upcoming_stride = fetches ? fetch_stride : 0;
+        if ((share += patch.repeats) == per_panel) {
+          share = 0;
+          ++panel;
+        }
         run(row_part, passes.Start(pass), passes.Start(pass + 1));
       }
     }

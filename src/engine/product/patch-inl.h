@@ -21,6 +21,7 @@
 
 #include "src/engine/product/destination-inl.h"
 #include "src/engine/product/micro_kernel.h"
+#include "src/program/panels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnx_fuse::engine::HWY_NAMESPACE {
@@ -79,18 +80,19 @@ HWY_INLINE void Deliver(Sum (&sums)[kRows][kVectors], const Patch& patch, int64_
 
 // For a patch that ends inside its last vector.
 template <typename Sum>
-HWY_NOINLINE HWY_FLATTEN void DeliverRagged(const float* spilled, int rows, int vectors, const Patch& patch) {
+HWY_NOINLINE HWY_FLATTEN void DeliverRagged(const float* spilled, int rows, int vectors, const Patch& patch,
+                                            int64_t row, int64_t column) {
   for (int i = 0; i < rows; ++i) {
     for (int j = 0; j < vectors; ++j, spilled += kLanes) {
       Sum sum[1][1] = {{hn::BitCast(hn::DFromV<Sum>(), hn::Load(D(), spilled))}};
-      Deliver(sum, patch, patch.row + i, patch.column + j * kLanes,
+      Deliver(sum, patch, row + i, column + j * kLanes,
               FirstLanes{j == vectors - 1 ? patch.last_lanes : kLanes});
     }
   }
 }
 
 template <typename Arithmetic, int kRows, int kVectors>
-HWY_FLATTEN void MultiplyPatch(const Patch& patch) {
+HWY_INLINE void MultiplyPatch(const Patch& patch, int64_t row, int64_t column, const char* weights_start, const char*& upcoming) {
   using Sum = Arithmetic::Sum;
   constexpr int64_t kStepBytes = StepBytes(Arithmetic::kActivations);
   Sum sums[kRows][kVectors];
@@ -99,13 +101,12 @@ HWY_FLATTEN void MultiplyPatch(const Patch& patch) {
   // Narrower vectors lie side by side in one panel.
   const int64_t vector_stride = kLanes < 16 ? kLanes * Arithmetic::kWeightBytes : patch.b_vector_stride;
   const int64_t upcoming_stride = patch.upcoming_stride;
-  const char* upcoming = patch.upcoming;
   const DepthRun* run = patch.runs;
   do {
     const int64_t bytes = run->steps * kStepBytes;
     const char* ends[kRows];
-    ONNX_FUSE_UNROLLED(i, kRows) ends[i] = patch.a[i] + (patch.a_offset + run->a_offset + bytes);
-    const char* b = patch.b + run->first_step * step_stride;
+    ONNX_FUSE_UNROLLED(i, kRows) ends[i] = patch.a[row + i] + (patch.a_offset + run->a_offset + bytes);
+    const char* b = weights_start + run->first_step * step_stride;
     int64_t at = -bytes;
     do {
       __builtin_prefetch(upcoming, 0, 2);
@@ -121,12 +122,28 @@ HWY_FLATTEN void MultiplyPatch(const Patch& patch) {
       b += step_stride;
     } while ((at += kStepBytes) != 0);
   } while (++run != patch.runs_end);
-  if (HWY_LIKELY(patch.last_lanes == kLanes))
-    return Deliver(sums, patch, patch.row, patch.column, AllLanes());
+  if (HWY_LIKELY(patch.last_lanes == kLanes)) return Deliver(sums, patch, row, column, AllLanes());
   HWY_ALIGN float spilled[kRows][kVectors][kLanes];
   ForEachVector(
       sums, [&](int i, int j, Sum& sum) HWY_ATTR { hn::Store(hn::BitCast(D(), sum), D(), spilled[i][j]); });
-  DeliverRagged<Sum>(spilled[0][0], kRows, kVectors, patch);
+  DeliverRagged<Sum>(spilled[0][0], kRows, kVectors, patch, row, column);
+}
+
+template <typename Arithmetic, int kRows, int kVectors>
+HWY_FLATTEN void MultiplyPatches(const Patch& first) {
+  int64_t row = first.row;
+  int64_t column = first.column;
+  const char* weights = first.b;
+  const char* upcoming = first.upcoming;
+  for (int64_t left = first.repeats; left > 0; --left) {
+    MultiplyPatch<Arithmetic, kRows, kVectors>(first, row, column, weights, upcoming);
+    if (first.repeats_down) {
+      row += kRows;
+    } else {
+      column += kVectors * kLanes;
+      weights += kVectors * kLanes / program::kPanelWidth * first.b_vector_stride;
+    }
+  }
 }
 
 template <typename Arithmetic, int kRows, typename Indices>
@@ -135,7 +152,7 @@ struct PatchTable;
 template <typename Arithmetic, int kRows, int... kIndex>
 struct PatchTable<Arithmetic, kRows, std::integer_sequence<int, kIndex...>> {
   static constexpr void (*kFunctions[])(const Patch&) = {
-      MultiplyPatch<Arithmetic, kIndex / kPatchVectors + 1, kIndex % kPatchVectors + 1>...};
+      MultiplyPatches<Arithmetic, kIndex / kPatchVectors + 1, kIndex % kPatchVectors + 1>...};
 };
 
 template <typename Arithmetic, int kRows = kPatchRows>

@@ -29,9 +29,9 @@ int64_t Group::ElementsPerPosition(const Loops& all) const {
   return largest / Positions();
 }
 
-Sharing Group::SharingOf(const Loops& all, size_t member) const {
+Sharing Group::SharingOf(const Loops& all, size_t member, const Tuning& tuning) const {
   const Loop& loop = all.loops[loops[member]];
-  Sharing sharing{loop.OwnExtents(), {}, 1, Positions(), ElementsPerPosition(all)};
+  Sharing sharing{loop.OwnExtents(), {}, 1, 1, Positions(), ElementsPerPosition(all)};
   for (const SharedAxis& axis : axes) {
     if (const int own = axis.axis_in_loop[member] - loop.FirstOwnAxis(); own >= 0) {
       sharing.cut[own] = true;
@@ -39,6 +39,18 @@ Sharing Group::SharingOf(const Loops& all, size_t member) const {
       sharing.batches *= axis.extent;
     }
   }
+  // The order of a sum down columns follows the tile's shape, which then must not follow the threads.
+  constexpr int64_t kTilesForAnyThreads = 4 * Tuning::kTilesPerThread;
+  bool sums_columns = false;
+  for (size_t other = 0; other < loops.size(); ++other) {
+    const Loop& map = all.loops[loops[other]];
+    const auto reduces = [&](const Access& access) {
+      return access.writes && all.buffers[access.buffer].reduction == Op::kSum;
+    };
+    sums_columns |= map.IsMap() && std::ranges::any_of(map.accesses, reduces) && map.Rank() > 0 &&
+                    !map.Reduces(map.Rank() - 1);
+  }
+  sharing.wanted_tiles = DivideUp(sums_columns ? kTilesForAnyThreads : tuning.wanted_tiles, sharing.batches);
   return sharing;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "src/engine/loops/loop.h"
+#include "src/engine/machine/tuning.h"
 
 namespace onnx_fuse::engine {
 
@@ -29,7 +30,7 @@ struct Group {
   // Iterations of the largest loop at one position, without a routine's depth.
   int64_t ElementsPerPosition(const Loops& all) const;
   // As the member's routine sees the group.
-  Sharing SharingOf(const Loops& all, size_t member) const;
+  Sharing SharingOf(const Loops& all, size_t member, const Tuning& tuning) const;
 };
 
 }  // namespace onnx_fuse::engine

@@ -40,12 +40,12 @@ Objection Profit::ObjectToJoin(const Group& before, const Group& after) const {
   for (size_t member = 0; member < after.loops.size(); ++member) {
     const Loop& loop = Member(after, member);
     if (!loop.IsHeavy()) continue;
-    const Sharing sharing = after.SharingOf(loops_, member);
+    const Sharing sharing = after.SharingOf(loops_, member, tuning_);
     if (member == 0 || narrows) {
       if (const Objection objection = loop.routine->ObjectTo(sharing); !objection.empty()) return objection;
     }
     if (member == 0) continue;
-    has_routine = true;
+    has_routine |= loop.Cycles() * 4 > added.Cycles() || !IsMuchSmaller(loop, added.Points());
     if (before.Shares(member - 1, loop.FirstOwnAxis()) && !sharing.cut[0])
       return "a routine's rows are worth more as an axis than its operand's preparation is as a member";
   }

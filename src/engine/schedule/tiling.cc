@@ -76,11 +76,11 @@ std::optional<size_t> Heaviest(const Loops& loops, const Group& group) {
   return heaviest;
 }
 
-void TileForRoutine(const Loops& loops, size_t member, Group& group) {
+void TileForRoutine(const Loops& loops, const Tuning& tuning, size_t member, Group& group) {
   const Loop& loop = loops.loops[group.loops[member]];
   // Consecutive tiles should share the routine's operands, whatever order the last loop writes in.
   std::ranges::sort(group.axes, {}, [&](const SharedAxis& axis) { return axis.axis_in_loop[member]; });
-  const OwnAxes tile = loop.routine->ChooseTile(group.SharingOf(loops, member));
+  const OwnAxes tile = loop.routine->ChooseTile(group.SharingOf(loops, member, tuning));
   for (SharedAxis& axis : group.axes) {
     if (const int own = axis.axis_in_loop[member] - loop.FirstOwnAxis(); own >= 0) axis.tile = tile[own];
   }
@@ -110,7 +110,7 @@ bool WantsTaskTotals(const Loop& loop, const Tuning& tuning, int64_t tiles, int6
 
 void ChooseTiles(const Loops& loops, const Tuning& tuning, Group& group) {
   if (const std::optional<size_t> member = Heaviest(loops, group)) {
-    TileForRoutine(loops, *member, group);
+    TileForRoutine(loops, tuning, *member, group);
   } else {
     FillBudget(loops, group, tuning.tile);
   }

@@ -56,12 +56,26 @@ HWY_INLINE V ScaledExp(V x, float shift) {
 
 HWY_INLINE V Exp(V x) { return ScaledExp(Within(x, -150, 150), 0); }
 
+// 2ˣ for x in [-½, ½].
+HWY_INLINE V Exp2OfFraction(V x) {
+  return Polynomial(x, 1, 0.693147004f, 0.240222469f, 0.0555071123f, 0.00967129413f, 0.00132694072f);
+}
+
 // 2ˣ for x in [-250, 250].
 HWY_INLINE V Exp2(V x) {
   const Whole n = Whole::Nearest(x);
-  return ScaleByPowerOfTwo(
-      Polynomial(x - n.Value(), 1, 0.693147004f, 0.240222469f, 0.0555071123f, 0.00967129413f, 0.00132694072f),
-      n);
+  return ScaleByPowerOfTwo(Exp2OfFraction(x - n.Value()), n);
+}
+
+// 2ˣ + addend for x in [-127, 128], in fewer steps. The ends of that range give 0 and infinity for 2ˣ.
+HWY_INLINE V Exp2Plus(V x, float addend) {
+  if (HWY_TARGET == HWY_AVX3) return addend == 0 ? Exp2(x) : Exp2(x) + Splat(addend);
+  // The sum's low bits are the exponent of 2ⁿ, with its bias.
+  const V shift = Splat(Whole::kShift + 127);
+  const V biased = x + shift;
+  const V scale = hn::BitCast(D(), hn::ShiftLeft<23>(hn::BitCast(DI(), biased)));
+  const V fraction = Exp2OfFraction(x - (biased - shift));
+  return addend == 0 ? fraction * scale : hn::MulAdd(fraction, scale, Splat(addend));
 }
 
 // eˣ - 1 = 2ⁿ (eʳ - 1) + (2ⁿ - 1), which keeps its digits near 0. For x in [-80, 80].
@@ -189,19 +203,20 @@ HWY_INLINE V Erf(V x) {
   const V far = Polynomial(size, -1.62809682f, -0.917166054f, -0.151835725f, 0.0330067426f, -0.0046329312f,
                            0.000308063143f);
   return hn::IfThenElse(size < Splat(0.92f), hn::MulAdd(near, x, x),
-                        hn::CopySign(Splat(1) - Exp2(far * size), x));
+                        hn::CopySign(Splat(1) - Exp2Plus(far * size, 0), x));
 }
 
 // x Φ(x), where the normal distribution's tail Φ(-|x|) is 2^P(|x|). By |x| = 10.5 that is exactly 0.
 HWY_INLINE V Gelu(V x) {
-  const V tail =
-      Exp2(Polynomial(hn::Min(hn::Abs(x), Splat(10.5f)), -1, -1.15110517f, -0.459208518f, -0.0524952449f,
-                      0.00706211245f, -0.000135957991f, -0.000186578094f, 3.94601884e-05f, -2.84171074e-06f));
+  const V exponent =
+      Polynomial(hn::Min(hn::Abs(x), Splat(10.5f)), -1, -1.15110517f, -0.459208518f, -0.0524952449f,
+                 0.00706211245f, -0.000135957991f, -0.000186578094f, 3.94601884e-05f, -2.84171074e-06f);
+  const V tail = Exp2Plus(HWY_TARGET == HWY_AVX3 ? exponent : hn::Max(exponent, Splat(-127)), 0);
   return x * hn::MaskedSubOr(tail, x > Splat(0), Splat(1), tail);
 }
 
 // 1 + 2ˣ: the sigmoid's denominator.
-HWY_INLINE V OnePlusExp2(V x) { return Exp2(Within(x, -100, 200)) + Splat(1); }
+HWY_INLINE V OnePlusExp2(V x) { return Exp2Plus(Within(x, -100, 128), 1); }
 
 HWY_INLINE V Sigmoid(V x) { return Splat(1) / OnePlusExp2(x * Splat(-kLog2E)); }
 HWY_INLINE V Swish(V x, V alpha) { return x / OnePlusExp2(x * (alpha * Splat(-kLog2E))); }
