@@ -1,6 +1,7 @@
 #include "passes/fuse/channels_last.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "src/program/shapes.h"
@@ -71,8 +72,7 @@ class Sinking {
 
   int Plain(int value) {
     Forms& forms = values_[value];
-    if (forms.plain < 0)
-      forms.plain = result_.Add({Op::kTranspose, {forms.last}, ToChannelsFirst(forms.rank)});
+    if (forms.plain < 0) forms.plain = Transpose(forms.last, ToChannelsFirst(forms.rank));
     return forms.plain;
   }
 
@@ -82,9 +82,9 @@ class Sinking {
     if (forms.rank == 0) return Plain(value);
     if (forms.rank < rank) {
       const int widened = result_.Add({Op::kUnsqueeze, {Plain(value)}, FirstAxes(rank - forms.rank)});
-      return result_.Add({Op::kTranspose, {widened}, ToChannelsLast(rank)});
+      return Transpose(widened, ToChannelsLast(rank));
     }
-    if (forms.last < 0) forms.last = result_.Add({Op::kTranspose, {forms.plain}, ToChannelsLast(rank)});
+    if (forms.last < 0) forms.last = Transpose(forms.plain, ToChannelsLast(rank));
     return forms.last;
   }
 
@@ -95,20 +95,16 @@ class Sinking {
     if (values_[source].is_made_last && values_[source].rank == rank) {
       for (int64_t& axis : order) axis = ToChannelsFirst(rank)[axis];
       const int last = values_[source].last;
-      return {rank, order == FirstAxes(rank) ? last : result_.Add({Op::kTranspose, {last}, order})};
+      return {rank, order == FirstAxes(rank) ? last : Transpose(last, order)};
     }
-    if (is_image && order == ToChannelsFirst(rank) && (rank == 4 || FollowsImageOp(source)))
-      return {rank, -1, Plain(source), true};
-    if (is_image && order == ToChannelsLast(rank) && values_[source].rank == rank)
-      return {rank, Last(source, rank)};
-    return {rank, result_.Add({Op::kTranspose, {Plain(source)}, order})};
+    if (is_image && order == ToChannelsFirst(rank)) return {rank, -1, Plain(source), true};
+    return {rank, Transpose(Plain(source), order)};
   }
 
-  // With three axes, both transposes are the same one.
-  bool FollowsImageOp(int value) const {
-    while (ClassOf(program_.instructions[value].op) == OpClass::kElementwise)
-      value = program_.instructions[value].operands[0];
-    return IsImageOp(program_.instructions[value].op);
+  int Transpose(int value, const Axes& order) {
+    const auto [found, is_new] = transposes_.try_emplace({value, order});
+    if (is_new) found->second = result_.Add({Op::kTranspose, {value}, order});
+    return found->second;
   }
 
   Forms Emitted(Instruction instruction, int rank) {
@@ -138,6 +134,7 @@ class Sinking {
   size_t next_input_ = 0;
   Program result_;
   std::vector<Forms> values_;
+  std::map<std::pair<int, Axes>, int> transposes_;
 };
 
 }  // namespace

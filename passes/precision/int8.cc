@@ -30,9 +30,6 @@ constexpr int64_t kFewestTableRows = 1024;
 Value* Scalar(Rewriter& rewriter, float value) {
   return rewriter.Constant(Tensor::From(ElementType::kFloat32, {}, std::vector{value}));
 }
-Value* ZeroPoint(Rewriter& rewriter) {
-  return rewriter.Constant(Tensor::From(ElementType::kUint8, {}, std::vector<uint8_t>{kInt8Zero}));
-}
 Value* AsFloat(Rewriter& rewriter, Value* value) {
   return rewriter.Op("Cast", {value}, {{"to", static_cast<int64_t>(ElementType::kFloat32)}});
 }
@@ -120,6 +117,14 @@ class Int8 {
     for (const Reading& product : products) ReplaceProduct(*product.node, stored, depth);
   }
 
+  Value* ZeroPoint(Node& reader) {
+    Value*& zero = zero_points_[&reader.graph()];
+    if (zero == nullptr)
+      zero = Rewriter(reader).Constant(Tensor::From(ElementType::kUint8, {}, std::vector<uint8_t>{kInt8Zero}),
+                                       "int8_zero");
+    return zero;
+  }
+
   Value* Rotated(Rewriter& rewriter, const Node& reader, Value* x, int64_t depth) {
     if (depth % kBlock != 0) return x;
     Value*& matrix = hadamard_[&reader.graph()];
@@ -148,7 +153,7 @@ class Int8 {
     Value* const factors =
         rewriter.Op("Reciprocal", {rewriter.Op("Add", {rows.scales, Scalar(rewriter, 0x1p-126f)})});
     rows.bytes = rewriter.Op("QuantizeLinear",
-                             {rewriter.Op("Mul", {x, factors}), Scalar(rewriter, 1), ZeroPoint(rewriter)});
+                             {rewriter.Op("Mul", {x, factors}), Scalar(rewriter, 1), ZeroPoint(product)});
     return rows;
   }
 
@@ -158,8 +163,8 @@ class Int8 {
     const auto times = [&](Value* value, float factor) {
       return factor == 1 ? value : rewriter.Op("Mul", {value, Scalar(rewriter, factor)});
     };
-    Value* y = AsFloat(rewriter, rewriter.Op("MatMulInteger", {x.bytes, weights.bytes, ZeroPoint(rewriter),
-                                                               ZeroPoint(rewriter)}));
+    Value* y = AsFloat(rewriter, rewriter.Op("MatMulInteger", {x.bytes, weights.bytes, ZeroPoint(product),
+                                                               ZeroPoint(product)}));
     y = times(rewriter.Op("Mul", {rewriter.Op("Mul", {y, x.scales}), weights.scales}),
               product.Float("alpha", 1));
     const float beta = product.Float("beta", 1);
@@ -186,6 +191,7 @@ class Int8 {
   Model& model_;
   const Options& options_;
   absl::flat_hash_map<const Graph*, Value*> hadamard_;
+  absl::flat_hash_map<const Graph*, Value*> zero_points_;
   absl::flat_hash_map<std::pair<const Value*, const Graph*>, QuantizedRows> inputs_;
 };
 

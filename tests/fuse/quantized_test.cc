@@ -17,7 +17,8 @@ std::string Bytes(int count, int lowest) {
 
 TEST(Quantized, DynamicProductsShareTheirQuantizedInput) {
   const FuseResult result = Fused(absl::StrCat(R"(
-    g (float[n, 10] x) => (float[n, 40] y) <float[40] scales = {}, uint8 zero = {90}, int8[10, 40] v = )", Bytes(400, -50), ", uint8[10, 40] w = ", Bytes(400, 20), R"(> {
+    g (float[n, 10] x) => (float[n, 40] y) <float[40] scales = {}, uint8 zero = {90}, int8[10, 40] v = )",
+                                               Bytes(400, -50), ", uint8[10, 40] w = ", Bytes(400, 20), R"(> {
       q, s, z = DynamicQuantizeLinear(x)  both = Mul(s, scales)
       a = MatMulInteger(q, v, z)  af = Cast <to = 1> (a)  left = Mul(af, both)
       b = MatMulInteger(q, w, z, zero)  bf = Cast <to = 1> (b)  y = Add(left, bf)
@@ -29,7 +30,8 @@ TEST(Quantized, DynamicProductsShareTheirQuantizedInput) {
 TEST(Quantized, UnitsPassOnlyBytes) {
   const FuseResult result = Fused(absl::StrCat(R"(
     g (uint8[n, 4, 5, 5] x) => (float[n, 16, 3, 3] y, float[n, 4, 5, 5] real)
-      <float scale = {0.25}, uint8 zero = {1}, float[16] scales = {}, int8[16, 4, 3, 3] w = )", Bytes(576, -50), R"(> {
+      <float scale = {0.25}, uint8 zero = {1}, float[16] scales = {}, int8[16, 4, 3, 3] w = )",
+                                               Bytes(576, -50), R"(> {
       real = DequantizeLinear(x, scale, zero)  filters = DequantizeLinear <axis = 0> (w, scales)  y = Conv(real, filters)
     })"));
   EXPECT_THAT(Outline(result), HasSubstr("<int8 conv>"));
@@ -45,7 +47,8 @@ constexpr char kLayers[] = R"(
 constexpr double kInt8Tolerance = 0.03;
 
 Trial Int8(std::vector<std::string> kept = {}) {
-  return {.options = {.precision = Precision::kInt8, .keep_float = std::move(kept)}, .tolerance = kInt8Tolerance};
+  return {.options = {.precision = Precision::kInt8, .keep_float = std::move(kept)},
+          .tolerance = kInt8Tolerance};
 }
 
 TEST(Int8, QuartersTheWeights) {
@@ -62,11 +65,14 @@ TEST(Int8, ServesOtherRuntimes) {
 
 TEST(Int8, SparesTheNodesThatAreKept) {
   EXPECT_THAT(Outline(Fused(kLayers, Int8({"sec*"}))), ::testing::EndsWith("<int8 matmul> <matmul>"));
-  EXPECT_THAT(FuseBytes(ModelBytes(kLayers), Int8({"third"}).options).status().message(), HasSubstr("'third' matches no node"));
+  EXPECT_THAT(FuseBytes(ModelBytes(kLayers), Int8({"third"}).options).status().message(),
+              HasSubstr("'third' matches no node"));
 }
 
 TEST(Int8, ANaNOrAnInfinityPoisonsItsRowAndNoOther) {
-  const char* text = "g (float[2, 128] x) => (bool[2, 32] y) <float[128, 32] w = {}> { a = MatMul(x, w)  zero = Sub(a, a)  y = IsNaN(zero) }";
+  const char* text =
+      "g (float[2, 128] x) => (bool[2, 32] y) <float[128, 32] w = {}> { a = MatMul(x, w)  zero = Sub(a, a)  "
+      "y = IsNaN(zero) }";
   for (const float poison : {NAN, INFINITY}) {
     std::vector<float> rows(256, 1);
     rows[70] = poison;
@@ -77,17 +83,21 @@ TEST(Int8, ANaNOrAnInfinityPoisonsItsRowAndNoOther) {
 }
 
 constexpr char kTied[] = R"(
-  g (int64[b, t] ids) => (float[b, t, 1100] y) <float[1100, 64] table = {}> {
-    rows = Gather(table, ids)  bent = Tanh(rows)  head = Transpose(table)  y = MatMul(bent, head)
+  g (int64[t] ids) => (float[t, 1100] y) <float[1100, 64] table = {}> {
+    rows = Gather(table, ids)  bent = Tanh(rows)  y = Gemm <transB = 1> (bent, table)
   })";
 
 TEST(Int8, ShrinksTablesAndStoresTiedOnesOnce) {
-  EXPECT_LT(WeightBytes(Fused(kTied, Int8())), 1100 * (64 + 5) * 2);
-  EXPECT_EQ(Outline(Fused("g (int64[b, t] ids) => (float[b, t, 64] y) <float[1100, 64] table = {}> { y = Gather(table, ids) }", Int8())), "<gather>");
+  EXPECT_LT(WeightBytes(Fused(kTied, Int8())), 1100 * (64 + 5));
+  EXPECT_EQ(Outline(Fused("g (int64[b, t] ids) => (float[b, t, 64] y) <float[1100, 64] table = {}> { y = "
+                          "Gather(table, ids) }",
+                          Int8())),
+            "<gather>");
 }
 
 TEST(Float16, HalvesTheWeightsAndComputesInFloat32) {
-  const FuseResult result = Fused(kLayers, {.options = {.precision = Precision::kFloat16}, .tolerance = 0x1p-10});
+  const FuseResult result =
+      Fused(kLayers, {.options = {.precision = Precision::kFloat16}, .tolerance = 0x1p-10});
   EXPECT_EQ(Outline(result), "<matmul> <matmul>");
   EXPECT_EQ(WeightBytes(result), (128 * 80 + 80 * 48) * 2 + 80 * 4);
 }

@@ -126,8 +126,11 @@ void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_
   // Weights that stay in L1 let the rows be read and written in order.
   if (depth.steps_ * product.columns * column_bytes <= l1_bytes_ / 2 && rows.count() > 8) {
     patch.repeats_down = false;
+    // The kernel steps to the right by whole panels.
     const int64_t whole_blocks =
-        blocks.count() - (product.columns % std::max(lanes, panel_vectors * lanes) == 0 ? 0 : 1);
+        patches_->vectors * lanes < kPanelWidth
+            ? 0
+            : blocks.count() - (product.columns % std::max(lanes, panel_vectors * lanes) == 0 ? 0 : 1);
     for (int64_t row_part = 0; row_part < rows.count(); ++row_part) {
       for (int64_t block = 0; block < blocks.count(); block += patch.repeats) {
         choose_columns(block);
