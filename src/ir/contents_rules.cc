@@ -1,5 +1,6 @@
 // Follows sizes through the integer arithmetic that exporters build shapes with.
 #include <algorithm>
+#include <utility>
 
 #include "src/ir/operands.h"
 #include "src/ir/rules.h"
@@ -99,16 +100,53 @@ Contents Gather(const Node& node, const std::vector<Dim>& data) {
   return result;
 }
 
+// A walk over a tensor's elements: where it starts, and for each axis its count and its step.
+struct Walk {
+  int64_t first = 0;
+  std::vector<std::pair<int64_t, int64_t>> axes;
+
+  explicit Walk(const Shape& shape) : axes(shape.size()) {
+    int64_t step = 1;
+    for (size_t i = shape.size(); i-- > 0; step *= shape[i].value()) axes[i] = {shape[i].value(), step};
+  }
+
+  std::vector<Dim> Over(const std::vector<Dim>& data) const {
+    std::vector<int64_t> places = {first};
+    for (const auto& [count, step] : axes) {
+      for (const int64_t place : std::exchange(places, {})) {
+        for (int64_t i = 0; i < count; ++i) places.push_back(place + i * step);
+      }
+    }
+    std::vector<Dim> result;
+    result.reserve(places.size());
+    for (const int64_t place : places) result.push_back(data[place]);
+    return result;
+  }
+};
+
+// PyTorch puts computed pads in order by slicing and transposing a matrix of them.
 Contents Slice(const Node& node, const std::vector<Dim>& data) {
   const auto slices = SliceAxes(node);
-  const auto range = slices && slices->size() == 1 ? Clamp(slices->front(), std::ssize(data)) : std::nullopt;
-  if (!range || !range->first.is_constant() || !range->count.is_constant()) return std::nullopt;
-  std::vector<Dim> result;
-  result.reserve(range->count.value());
-  for (int64_t i = 0; i < range->count.value(); ++i) {
-    result.push_back(data[range->first.value() + i * slices->front().step]);
+  if (!slices) return std::nullopt;
+  Walk walk(*node.input(0)->shape());
+  for (const SliceAxis& slice : *slices) {
+    auto& [count, step] = walk.axes[slice.axis];
+    const std::optional<SliceRange> range = Clamp(slice, count);
+    if (!range || !range->first.is_constant() || !range->count.is_constant()) return std::nullopt;
+    walk.first += range->first.value() * step;
+    count = range->count.value();
+    step *= count > 1 ? slice.step : 0;
   }
-  return result;
+  return walk.Over(data);
+}
+
+Contents Transpose(const Node& node, const std::vector<Dim>& data) {
+  const auto order = Permutation(node);
+  if (!order) return std::nullopt;
+  const Walk source(*node.input(0)->shape());
+  Walk walk = source;
+  for (size_t i = 0; i < order->size(); ++i) walk.axes[i] = source.axes[(*order)[i]];
+  return walk.Over(data);
 }
 
 }  // namespace
@@ -131,9 +169,11 @@ Contents InferContents(const Node& node, const Type& output) {
     if (node.Is(op_type)) return data;
   }
   if (node.Is("Expand") && data->size() == 1) return std::vector<Dim>(count, data->front());
+  if (data->empty()) return std::nullopt;
+  if (node.Is("Slice")) return Slice(node, *data);
+  if (node.Is("Transpose")) return Transpose(node, *data);
   if (node.input(0)->rank() != 1) return std::nullopt;
   if (node.Is("Gather")) return Gather(node, *data);
-  if (node.Is("Slice")) return Slice(node, *data);
   if (node.Is("ReduceProd") && count == 1) return std::vector<Dim>{Product(*data)};
   return std::nullopt;
 }

@@ -13,7 +13,8 @@ namespace {
 constexpr int64_t kBeyondAnySize = INT32_MAX;
 
 std::optional<Dim> ClampIndex(const Dim& index, const Dim& size) {
-  if (!size.is_constant() && index.IsAtLeast(kBeyondAnySize)) return size;
+  if (index == 0) return 0;
+  if (index == size || (!size.is_constant() && index.IsAtLeast(kBeyondAnySize))) return size;
   if (index.IsAtLeast(0)) return Dim::Min(index, size);
   if (!index.is_constant()) return std::nullopt;
   return !size.is_constant() && index.value() <= -kBeyondAnySize ? 0 : Dim::Max(size + index, 0);

@@ -92,6 +92,15 @@ TEST(Infer, FollowsSizesThroughShapeArithmetic) {
             "[s]");
 }
 
+TEST(Infer, FollowsPadsAsPyTorchComputesThem) {
+  EXPECT_EQ(
+      ShapeOfY("float[b,s] x", R"(<int64[3] rest = {2, 0, 1}, int64[2] pairs = {-1, 2}, int64[1] minus = {-1},
+      int64[1] past = {-9223372036854775807}, int64[1] zero = {0}> {
+      s = Shape<start=1>(x)  last_first = Concat<axis=0>(s, rest)  m = Reshape(last_first, pairs)
+      r = Slice(m, minus, past, zero, minus)  t = Transpose(r)  pads = Reshape(t, minus)  y = Pad(x, pads) })"),
+      "[b+1,2*s+2]");
+}
+
 TEST(Infer, BelievesAComputedReshapeSizeOnlyIfAZeroWouldNotDiffer) {
   const auto reshaped = [](std::string_view type, std::string_view target) {
     return ShapeOfY(
