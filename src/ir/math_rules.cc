@@ -83,8 +83,10 @@ Dim WindowCount(const Node& node, const Dim& size, const Window& window, size_t 
     return dilated ? Dim::Unknown() : Dim::FloorDiv(size - 1, window.stride) + 1;
   }
   const Dim travel = size + window.padding - window.extent;
-  // Runtimes and opsets disagree on a window that does not fit.
-  if (travel.is_constant() && travel.value() < 0) return Dim::Unknown();
+  // Runtimes and opsets disagree on a window that does not fit. A Conv then fails, but a pool does not.
+  const bool may_not_fit =
+      node.op_type().ends_with("Pool") && !(window.padding - window.extent).IsAtLeast(-1);
+  if (travel.is_constant() ? travel.value() < 0 : may_not_fit) return Dim::Unknown();
   if (node.Int("ceil_mode", 0) == 0) return Dim::FloorDiv(travel, window.stride) + 1;
   const bool last_starts_inside = (window.extent - window.padding - window.stride).IsAtLeast(0);
   if (last_starts_inside) return Dim::FloorDiv(travel - 1, window.stride) + 2;

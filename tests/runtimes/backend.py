@@ -30,11 +30,13 @@ def read(folder, stem, values):
 
 def assert_same(actual, expected):
     if isinstance(expected, list):
+        assert len(actual) == len(expected)
         for pair in zip(actual, expected, strict=True):
             assert_same(*pair)
     elif expected is not None and expected.dtype.kind == "f":
         # ONNX's own tolerances.
-        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-7, strict=True)
+        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-7)
+        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     else:
         np.testing.assert_array_equal(actual, expected)
 

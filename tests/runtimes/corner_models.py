@@ -125,12 +125,14 @@ CASES = {
     ),
     "prelu_broadcasts": shape_of("(float[1,3] x, float[N,3] s)", "a = PRelu(x, s)", x=(1, 3), s=(4, 3)),
     "indices_of_a_scalar": shape_of("(float x)", "a = NonZero(x)", x=()),
+    # Half of 1 is 0, and newer runtimes still take one window.
     "pool_wider_than_its_image": shape_of(
         "(float[1,1,N] x)",
-        "p = MaxPool<kernel_shape=[2], strides=[2]>(x) c = Concat<axis=2>(x, zero)"
-        " q = MaxPool<kernel_shape=[3], strides=[2]>(c) a = Concat<axis=2>(p, q)",
+        "d = Cast<to=11>(x) p = MaxPool<kernel_shape=[2], strides=[2]>(d) n = Shape<start=2>(x) half = Div(n, two)"
+        " a = Slice(p, zero, half, two)",
         x=(1, 1, 1),
-        zero=F32([[[0]]]),
+        zero=ints(0),
+        two=ints(2),
     ),
     "computed_zero_copies": shape_of(
         "(float[N,6] x, float[M] u)",
