@@ -21,13 +21,6 @@ bool IsLastAxis(const Node& node, int64_t axis) {
   return axis == -1 || (axis >= 0 && axis == node.input(0)->rank() - 1);
 }
 
-bool CountsFromEnd(const Node& node) {
-  const std::vector<int64_t> axes =
-      node.Ints("axes", node.op_type().starts_with("Reduce") || node.Is("Unsqueeze") ? 1 : SIZE_MAX)
-          .value_or(std::vector<int64_t>());
-  return node.Int("axis", 0) < 0 || std::ranges::any_of(axes, [](int64_t axis) { return axis < 0; });
-}
-
 // The converter would send them through float32.
 bool NeedsIntegersOfOpset9(const Node& node) {
   const Value* value = node.Is("Constant") ? node.output() : node.input(0);
@@ -86,6 +79,19 @@ void FlattenAround(Node& node, int opset) {
                     rewriter.Op("Reshape", {rows, rewriter.Op("Shape", {node.input(0)})}, attributes));
 }
 
+// Axes count from the end only from opset 11, but for OneHot's.
+absl::Status CountFromStart(Node& node) {
+  std::vector<int64_t> axes = *node.Ints("axes");
+  const bool is_single = axes.empty();
+  if (is_single) axes = {node.Int("axis", 0)};
+  if (node.Is("OneHot") || std::ranges::min(axes) >= 0) return absl::OkStatus();
+  if (!node.input(0)->shape()) return Changes(node, "count from the end of a shape of unknown rank");
+  const int64_t rank = node.input(0)->rank() + (node.Is("Unsqueeze") ? std::ssize(axes) : 0);
+  for (int64_t& axis : axes) axis += axis < 0 ? rank : 0;
+  Rewriter::SetAttribute(node, is_single ? Attribute{"axis", axes[0]} : Attribute{"axes", axes});
+  return absl::OkStatus();
+}
+
 // Before opset 21 the scale and the bias were for each group.
 void RepeatForChannels(Node& node) {
   Rewriter rewriter(node);
@@ -115,8 +121,6 @@ absl::Status CheckConvertible(const Node& node, OpsetChange change) {
                                      ? change.FallsBelow(13)
                                      : node.op_type().starts_with("Reduce") && change.FallsBelow(18);
   if (becomes_attribute && computes_operand) return Changes(node, "need a constant as its second input");
-  if (change.FallsBelow(11) && CountsFromEnd(node))
-    return Changes(node, "count an axis from the end, which needs opset 11");
   if (change.FallsBelow(9) && NeedsIntegersOfOpset9(node))
     return Changes(node, "work on integers, which needs opset 9");
   if (UsesMissingMode(node, change)) return Changes(node, "have a mode that the opset lacks");
@@ -130,7 +134,8 @@ bool IsConvertedHere(const Node& node, OpsetChange change) {
 }
 
 absl::Status RestoreMeaning(Node& node, OpsetChange change) {
-  if (!HasOperands(node)) return absl::OkStatus();
+  if (!HasOperands(node) || !node.domain().empty()) return absl::OkStatus();
+  if (change.FallsBelow(11)) return CountFromStart(node);
   if (node.Is("Resize") && change.RisesTo(11)) return KeepSampling(node);
   if (IsAnyOf(node, {"Clip", "Pad"}) && change.RisesTo(11)) RetypeOperands(node);
   if (node.Is("GroupNormalization") && change.RisesTo(21)) RepeatForChannels(node);

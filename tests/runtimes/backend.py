@@ -73,6 +73,7 @@ def main(command, stride=1, folder=Path(onnx.__file__).parent / "backend/test/da
     library = ways.ops_library(command)
     counts = Counter()
     cases = sorted(path.parent.parent for path in Path(folder).rglob("test_data_set_0/output_0.pb"))
+    assert len(cases) > 100, f"{folder} does not hold the backend tests"
     with tempfile.TemporaryDirectory() as scratch:
         original, fused = f"{scratch}/original.onnx", f"{scratch}/fused.onnx"
         for case in [case for case in cases if (case / "model.onnx").exists()][:: int(stride)]:

@@ -122,6 +122,10 @@ TEST(Options, OpsetConversionKeepsTheMeaningOrRefuses) {
   }
   constexpr std::string_view kSoftmax = "g (float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis=1>(x) }";
   Simplify(kSoftmax, {.options = {.opset = 13}, .opset = 11});
+  const FuseResult lowered = Simplify(
+      "g (float[2,3] x) => (float[2,3,1] y) { s = Softmax<axis=-1>(x)  y = Unsqueeze<axes=[-1]>(s) }",
+      {.options = {.opset = 10}, .opset = 11});
+  EXPECT_EQ(lowered.model->graph().nodes()[1]->Ints("axes"), std::vector<int64_t>{2});
   EXPECT_THAT(Error(kSoftmax, {.opset = 11}), HasSubstr("other axes"));
   EXPECT_THAT(Error(kSoftmax, {.opset = 999}), HasSubstr("must be from 7"));
   EXPECT_THAT(Error("g (float[2,3] x, int64[1] axes = {0}) => (float[?,?] y) { y = ReduceMax(x, axes) }",
