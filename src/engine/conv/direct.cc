@@ -161,6 +161,15 @@ void DirectConv::Run(const Call& call) const {
   });
 }
 
+Weights DirectConv::WeightsAt(const Call& call, int64_t column) const {
+  if (HasUnalignedGroups()) {
+    const Weights weights = Weights::Of(call.data[kWeights] + column / GroupColumns() * GroupPanels().Bytes(), GroupPanels(), 0);
+    return is_integer_ ? ZeroPoints::WithAllRisks(weights, call, filters_.panels) : weights;
+  }
+  const Weights weights = Weights::Of(call.data[kWeights], filters_.panels, column);
+  return is_integer_ ? ZeroPoints::WithRisks(weights, call, filters_.panels, column) : weights;
+}
+
 void DirectConv::RunPart(const Call& call, int64_t first_image, int64_t images, Segment y, Segment x) const {
   Scratch scratch(call.scratch);
   Memory memory(scratch, *this, {images, y.count, x.count, call.size[kChannel]});
@@ -176,10 +185,7 @@ void DirectConv::RunPart(const Call& call, int64_t first_image, int64_t images, 
     const Source input{call.data[kInput] + first_image * strides[kBatch] +
                            group * filters_.channels * Info(call.types[kInput]).bytes,
                        strides[kBatch], strides[kY] + strides[kInputY], strides[kX] + strides[kInputX]};
-    const Weights weights =
-        HasUnalignedGroups()
-            ? Weights::Of(call.data[kWeights] + group * GroupPanels().Bytes(), GroupPanels(), 0)
-            : Weights::Of(call.data[kWeights], filters_.panels, column);
+    const Weights weights = WeightsAt(call, column);
     RunGroup(call, input, images, y, x,
              {box.Count(), columns, memory.a, weights, memory.depth, to, 0, column - first}, memory, to);
     column += columns;

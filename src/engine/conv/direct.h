@@ -37,6 +37,7 @@ class DirectConv final : public ImageRoutine {
   program::Panels GroupPanels() const {
     return {filters_.panels.type, filters_.panels.depth, GroupColumns()};
   }
+  Weights WeightsAt(const Call& call, int64_t column) const;
   Source CopyWindow(const Source& input, int64_t images, int zero, Segment& y, Segment& x,
                     char* target) const;
   void RunGroup(const Call& call, Source input, int64_t images, Segment y, Segment x, Product product,

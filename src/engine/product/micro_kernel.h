@@ -27,6 +27,7 @@ struct Patch {
   const char* b;
   int64_t b_step_stride;
   int64_t b_vector_stride;
+  const uint8_t* risks;  // Of b, as in Weights.
   const Destination* to;
   int64_t row;
   int64_t column;

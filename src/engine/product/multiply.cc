@@ -105,6 +105,7 @@ void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_
     const int64_t column = blocks.Start(block) * panel_vectors * lanes;
     width = std::min(blocks.Size(block) * panel_vectors, vectors - blocks.Start(block) * panel_vectors);
     patch.b = b_at(column);
+    if (b.risks != nullptr) patch.risks = b.risks + (patch.b - b.start) / kCacheLine;
     patch.column = product.first_column + column;
     patch.last_lanes = std::min(lanes, product.columns - column - (width - 1) * lanes);
     return column;

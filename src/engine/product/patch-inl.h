@@ -7,6 +7,7 @@
 //   Weights(address, part)  a vector of columns, as V whatever its bits mean
 //   Factor(address, part)   a row's element in every lane
 //   Add(factor, weights, sum)
+//   SafeHalf(weights, half) only if Add may saturate: one of two that add up to the weights
 
 #if defined(ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_
@@ -95,6 +96,7 @@ template <typename Arithmetic, int kRows, int kVectors>
 HWY_INLINE void MultiplyPatch(const Patch& patch, int64_t row, int64_t column, const char* weights_start, const char*& upcoming) {
   using Sum = Arithmetic::Sum;
   constexpr int64_t kStepBytes = StepBytes(Arithmetic::kActivations);
+  constexpr bool kMaySaturate = requires { &Arithmetic::SafeHalf; };
   Sum sums[kRows][kVectors];
   ForEachVector(sums, [](int, int, Sum& sum) HWY_ATTR { sum = hn::Zero(hn::DFromV<Sum>()); });
   const int64_t step_stride = patch.b_step_stride;
@@ -107,16 +109,34 @@ HWY_INLINE void MultiplyPatch(const Patch& patch, int64_t row, int64_t column, c
     const char* ends[kRows];
     ONNX_FUSE_UNROLLED(i, kRows) ends[i] = patch.a[row + i] + (patch.a_offset + run->a_offset + bytes);
     const char* b = weights_start + run->first_step * step_stride;
+    [[maybe_unused]] const uint8_t* risks = kMaySaturate ? patch.risks + (b - patch.b) / kCacheLine : nullptr;
     int64_t at = -bytes;
     do {
       __builtin_prefetch(upcoming, 0, 2);
       upcoming += upcoming_stride;
-      ONNX_FUSE_UNROLLED(part, Arithmetic::kParts) {
-        V weights[kVectors];
-        ONNX_FUSE_UNROLLED(j, kVectors) weights[j] = Arithmetic::Weights(b + j * vector_stride, part);
-        ONNX_FUSE_UNROLLED(i, kRows) {
-          const V factor = Arithmetic::Factor(ends[i] + at, part);
-          ONNX_FUSE_UNROLLED(j, kVectors) sums[i][j] = Arithmetic::Add(factor, weights[j], sums[i][j]);
+      if constexpr (kMaySaturate) {
+        ONNX_FUSE_UNROLLED(j, kVectors) {
+          const auto add = [&](V weights) HWY_ATTR {
+            ONNX_FUSE_UNROLLED(i, kRows) sums[i][j] = Arithmetic::Add(Arithmetic::Factor(ends[i] + at, 0), weights, sums[i][j]);
+            // Or GCC would keep the factors in registers that the sums need.
+            asm volatile("" ::: "memory");
+          };
+          V weights = Arithmetic::Weights(b + j * vector_stride, 0);
+          if (HWY_UNLIKELY((kLanes < 16 ? *risks & (1 << j) : risks[j * vector_stride / kCacheLine]) != 0)) {
+            add(Arithmetic::SafeHalf(weights, 0));
+            weights = Arithmetic::SafeHalf(Arithmetic::Weights(b + j * vector_stride, 0), 1);
+          }
+          add(weights);
+        }
+        ++risks;
+      } else {
+        ONNX_FUSE_UNROLLED(part, Arithmetic::kParts) {
+          V weights[kVectors];
+          ONNX_FUSE_UNROLLED(j, kVectors) weights[j] = Arithmetic::Weights(b + j * vector_stride, part);
+          ONNX_FUSE_UNROLLED(i, kRows) {
+            const V factor = Arithmetic::Factor(ends[i] + at, part);
+            ONNX_FUSE_UNROLLED(j, kVectors) sums[i][j] = Arithmetic::Add(factor, weights[j], sums[i][j]);
+          }
         }
       }
       b += step_stride;

@@ -1,5 +1,4 @@
-// Bytes as 16-bit numbers, for processors without a dot product. x86 can multiply bytes as they are, but
-// saturates the sum of each two products.
+// Bytes as 16-bit numbers, for SSE2 and for NEON without a dot product.
 
 #include "src/engine/vector/targets.h"
 
@@ -13,6 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace onnx_fuse::engine::HWY_NAMESPACE {
 namespace {
 
+#if HWY_TARGET == HWY_STATIC_TARGET
 struct Widened : WordSteps {
   using Sum = VI;
   static constexpr Activations kActivations = Activations::kInt16;
@@ -24,25 +24,18 @@ struct Widened : WordSteps {
   }
   HWY_INLINE static V Factor(const char* address, int part) { return SplatWord(address + 4 * part); }
   HWY_INLINE static VI Add(V factor, V weights, VI sum) {
-#if HWY_TARGET == HWY_AVX2
-    // In assembly, because the sums leave GCC no register to spare.
-    VI product;
-    asm volatile("vpmaddwd %3, %2, %1\nvpaddd %1, %0, %0"
-                 : "+x"(sum.raw), "=&x"(product.raw)
-                 : "x"(factor.raw), "x"(weights.raw));
-#else
     const hn::Repartition<int16_t, D> halves;
     sum = sum + hn::WidenMulPairwiseAdd(DI(), hn::BitCast(halves, factor), hn::BitCast(halves, weights));
 #if HWY_ARCH_X86
     // GCC would otherwise put the additions off, and run out of registers.
     asm volatile("" : "+v"(sum.raw));
 #endif
-#endif
     return sum;
   }
 };
 
 constexpr Patches kInt8Widened = kPatchesOf<Widened>;
+#endif
 
 }  // namespace
 }  // namespace onnx_fuse::engine::HWY_NAMESPACE
@@ -51,8 +44,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnx_fuse::engine {
 
-const Patches* Int8WidenedPatches(const Machine& machine) {
-  return ONNX_FUSE_FOR_MACHINE(machine, kInt8Widened);
+const Patches* Int8WidenedPatches(const Machine& /*machine*/) {
+  return &HWY_STATIC_DISPATCH(kInt8Widened);
 }
 
 }  // namespace onnx_fuse::engine
