@@ -1,4 +1,4 @@
-"""Usage: make_stored_models.py ONNX_FUSE FOLDER. Needs pip's onnx and onnxruntime.
+"""Usage: make_stored_models.py ONNX_FUSE FOLDER [CASE...]. Needs pip's onnx and onnxruntime.
 
 Writes fused models in the current format, each beside its inputs and the outputs of its unfused original. Run it
 once for each new format, into a new folder: later releases must run the old files as they are.
@@ -39,6 +39,24 @@ ATTENTION = """(float[2, 13, 8] q, float[2, 7, 8] k, float[2, 7, 8] v, float[13,
 GATHER = """(int64[2, 3] ids, float[4, 12] w) => (float[2, 12] y) <int64[1] axes = {1}> {
   rows = Gather(w, ids)  y = ReduceMean <keepdims = 0> (rows, axes) }"""
 
+CONV = """(float[1, 6, 8, 10] x, float[20, 3, 3, 3] w, float[20] w_bias, float[20, 1, 3, 3] w_depthwise,
+  float[20, 8, 2, 2] w_up, float[8, 1, 1, 2] w_spread) => (float[1, 8, ?, ?] y, float[1, 20, 5, 7] z)
+  <float[4] scales = {1, 1, 2, 1.5}, int64[8] pads = {0, 0, 1, 0, 0, 0, 0, 2}, int64[4] sizes = {1, 20, 5, 7}> {
+  a = Conv <group = 2, pads = [1, 1, 1, 1]> (x, w, w_bias)  b = Relu(a)
+  c = Conv <group = 20, auto_pad = "SAME_UPPER"> (b, w_depthwise)
+  d = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (c)  e = AveragePool <kernel_shape = [1, 2]> (d)
+  f = Pad <mode = "reflect"> (e, pads)  g = Resize <mode = "linear"> (f, , scales)
+  h = ConvTranspose <strides = [2, 2]> (g, w_up)  y = ConvTranspose <group = 8> (h, w_spread)
+  z = Resize <mode = "linear"> (d, , , sizes) }"""
+
+WIDE_LINEAR = """(float[5, 128] x, float[128, 40] w, float[40] w_bias) => (float[5, 40] y) {
+  product = MatMul(x, w)  y = Add(product, w_bias) }"""
+
+QUANTIZED_CONV = """(int8[1, 5, 6, 6] x, int8[18, 5, 3, 3] w) => (int8[1, 18, 4, 4] y)
+  <float scale = {0.5}, int8 zero = {1}, float y_scale = {0.125}> {
+  real = DequantizeLinear(x, scale, zero)  filters = DequantizeLinear(w, scale)  sums = Conv(real, filters)
+  y = QuantizeLinear(sums, y_scale, zero) }"""
+
 CASES = {
     "elementwise": Case(ELEMENTWISE),
     "norm": Case(NORM),
@@ -48,6 +66,9 @@ CASES = {
     "attention": Case(ATTENTION),
     "attention_bf16": Case(ATTENTION, 2**-6, ("--precision", "bf16")),
     "gather": Case(GATHER),
+    "conv": Case(CONV),
+    "conv_integer": Case(QUANTIZED_CONV, 0),
+    "matmul_int8": Case(WIDE_LINEAR, 2**-5, ("--precision", "int8")),
 }
 
 
@@ -73,5 +94,5 @@ def write(command: str, path: Path, case: Case) -> None:
 
 
 if __name__ == "__main__":
-    for name, case in CASES.items():
-        write(sys.argv[1], Path(sys.argv[2], f"{name}.onnx"), case)
+    for name in sys.argv[3:] or CASES:
+        write(sys.argv[1], Path(sys.argv[2], f"{name}.onnx"), CASES[name])

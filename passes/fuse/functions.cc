@@ -8,6 +8,7 @@
 #include "passes/fuse/packing.h"
 #include "passes/simplify/match.h"
 #include "src/ir/proto.h"
+#include "src/program/integer_names.h"
 
 namespace onnx_fuse::fuse {
 namespace {
@@ -190,11 +191,19 @@ std::optional<std::string> Functions::NameFor(const Region& region, const Lowere
   onnx::FunctionProto function = BodyWriter().Write(region, lowered);
   std::string body = function.SerializeAsString();
   if (const auto found = name_of_body_.find(body); found != name_of_body_.end()) return found->second;
-  while (model_.FindFunction(program::kDomain, program::OpName(next_name_)) != nullptr) ++next_name_;
-  if (next_name_ >= program::kRegisteredOpNames) return std::nullopt;
-  function.set_name(program::OpName(next_name_));
+  const auto is_taken = [&](const std::string& name) {
+    return model_.FindFunction(program::kDomain, name) != nullptr;
+  };
+  while (is_taken(program::OpName(next_name_))) ++next_name_;
+  while (is_taken(program::IntegerOpName(next_integer_name_))) ++next_integer_name_;
+  const bool is_integer =
+      HasIntegerProducts(lowered.program) && next_integer_name_ < program::kIntegerOpNames;
+  if (!is_integer && next_name_ >= program::kRegisteredOpNames) return std::nullopt;
+  const std::string name =
+      is_integer ? program::IntegerOpName(next_integer_name_) : program::OpName(next_name_);
+  function.set_name(name);
   model_.AddFunction(std::move(function));
-  return name_of_body_[std::move(body)] = program::OpName(next_name_);
+  return name_of_body_[std::move(body)] = name;
 }
 
 }  // namespace onnx_fuse::fuse

@@ -22,6 +22,7 @@ class Functions {
   Model& model_;
   absl::flat_hash_map<std::string, std::string> name_of_body_;
   int next_name_ = 0;
+  int next_integer_name_ = 0;
 };
 
 }  // namespace onnx_fuse::fuse

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <string>
 
 #include "src/ops/fused_node.h"
+#include "src/program/integer_names.h"
 
 namespace onnx_fuse::ops {
 namespace {
@@ -58,15 +60,36 @@ struct NamedOp : OrtCustomOp {
   std::string name;
 };
 
-// Sessions refer to the domain without owning it, so it lasts as long as the process.
-OrtCustomOpDomain* MakeDomain(const OrtApi& api) {
-  static auto& ops = *new std::array<NamedOp, program::kRegisteredOpNames>;
-  OrtCustomOpDomain* domain = nullptr;
-  ThrowIfFailed(api, api.CreateCustomOpDomain(program::kDomain, &domain));
-  for (int i = 0; i < program::kRegisteredOpNames; ++i) {
-    ops[i].name = program::OpName(i);
-    ThrowIfFailed(api, api.CustomOpDomain_Add(domain, &ops[i]));
+// ONNX Runtime multiplies bytes on Intel's matrix unit, and the kernels do not.
+bool RuntimeMultipliesBytesFaster() {
+  const char* choice = std::getenv("ONNX_FUSE_INT8");
+  if (choice != nullptr && *choice != '\0') {
+    if (choice != std::string_view("kernels") && choice != std::string_view("runtime"))
+      throw program::Error("ONNX_FUSE_INT8 is '" + std::string(choice) + "'; use kernels or runtime");
+    return choice == std::string_view("runtime");
   }
+#ifdef __x86_64__
+  return __builtin_cpu_supports("amx-int8");
+#else
+  return false;
+#endif
+}
+
+// Sessions refer to a domain without owning it, so it lasts as long as the process.
+template <bool kWithIntegers>
+OrtCustomOpDomain* Domain(const OrtApi& api) {
+  static OrtCustomOpDomain* const domain = [&] {
+    constexpr int kNames = program::kRegisteredOpNames + (kWithIntegers ? program::kIntegerOpNames : 0);
+    static auto& ops = *new std::array<NamedOp, kNames>;
+    OrtCustomOpDomain* made = nullptr;
+    ThrowIfFailed(api, api.CreateCustomOpDomain(program::kDomain, &made));
+    for (int i = 0; i < kNames; ++i) {
+      ops[i].name = i < program::kRegisteredOpNames ? program::OpName(i)
+                                                    : program::IntegerOpName(i - program::kRegisteredOpNames);
+      ThrowIfFailed(api, api.CustomOpDomain_Add(made, &ops[i]));
+    }
+    return made;
+  }();
   return domain;
 }
 
@@ -89,7 +112,7 @@ extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApi
   if (api == nullptr)
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "onnx-fuse needs ONNX Runtime 1.18 or newer");
   return onnx_fuse::ops::AsStatus(*api, [&] {
-    static OrtCustomOpDomain* const domain = onnx_fuse::ops::MakeDomain(*api);
-    onnx_fuse::ops::AddOnce(*api, options, domain);
+    using namespace onnx_fuse::ops;  // NOLINT(google-build-using-namespace)
+    AddOnce(*api, options, RuntimeMultipliesBytesFaster() ? Domain<false>(*api) : Domain<true>(*api));
   });
 }

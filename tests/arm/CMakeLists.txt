@@ -1,5 +1,5 @@
 # A project of its own, for scripts/test-arm: the modules that need no library, built for AArch64.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.28)
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
@@ -24,3 +24,5 @@ include(${PROJECT_SOURCE_DIR}/cmake/targets.cmake)
 foreach(folder src/program src/engine tests/program tests/engine tests/stress)
   add_subdirectory(${PROJECT_SOURCE_DIR}/${folder} ${folder})
 endforeach()
+# Emulation is slow.
+set_tests_properties(stress DIRECTORY ${PROJECT_SOURCE_DIR}/tests/stress PROPERTIES ENVIRONMENT ONNX_FUSE_PROGRAMS=150)

@@ -59,10 +59,10 @@ TEST_P(ConvTest, TransposedEvenWhereNoTapReaches) {
 
 TEST_P(ConvTest, EachOfWinogradsForms) {
   const std::pair<const char*, Case> cases[] = {
-      {"winograd 6×6", ConvCase("conv", {1, 15, 19, 35}, kThreeByThree, 41)},
+      {"winograd 6×6", ConvCase("conv", {1, 15, 15, 35}, kThreeByThree, 41)},
       {"winograd 6×6",
        ConvCase("conv", {1, 16, 15, 32}, {{3, 3}, {1, 1}, {2, 2}, {2, 2}, {2, 2}}, 48, 1, Type::kF16)},
-      {"winograd 1×6", ConvCase("conv", {2, 61, 64}, {{1, 3}, {1, 1}, {1, 3}, {0, 3}, {0, 3}}, 64)},
+      {"winograd 1×6", ConvCase("conv", {1, 71, 64}, {{1, 3}, {1, 1}, {1, 3}, {0, 3}, {0, 3}}, 64)},
       {"winograd 1×7", ConvCase("conv", {1, 130, 24}, {{1, 11}, {1, 1}, {1, 5}, {0, 25}, {0, 25}}, 32)},
       {"winograd 1×8", ConvCase("conv", {1, 8, 14, 16}, {{5, 5}, {1, 1}, {1, 1}, {2, 2}, {2, 2}}, 20)},
   };

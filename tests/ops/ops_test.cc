@@ -1,6 +1,8 @@
 // The ops library inside ONNX Runtime, on nodes that the optimizer would never write.
 
 #include <malloc.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -20,11 +22,12 @@ constexpr char kTwoInputs[] = "onnx-fuse 1\n%0 = input f32\n%1 = input f32\n";
 const std::string kRowSums = absl::StrCat(kTwoInputs, "%2 = mul %0 %1\n%3 = sum %2 -1\noutput %3 f32");
 
 absl::StatusOr<Session> Load(std::string_view program, std::string_view b_type = "float",
-                             std::string_view y_type = "float") {
+                             std::string_view y_type = "float", std::string_view name = "Fused0",
+                             int threads = 2) {
   const std::string text = absl::StrCat(R"(<ir_version: 10, opset_import: ["": 17, "onnx_fuse": 1]>)",
                                         "g (float[?, ?] a, ", b_type, "[?] b) => (", y_type, "[?, ?] y) {",
-                                        "y = onnx_fuse.Fused0 <program = \"", program, "\"> (a, b) }");
-  return Session::FromBytes(ModelBytes(text), {.threads = 2, .ops_library = OpsLibrary().value()});
+                                        "y = onnx_fuse.", name, " <program = \"", program, "\"> (a, b) }");
+  return Session::FromBytes(ModelBytes(text), {.threads = threads, .ops_library = OpsLibrary().value()});
 }
 
 template <typename T>
@@ -118,6 +121,55 @@ TEST(Ops, ManyThreadsShareSessionsAndMakeTheirOwn) {
       }
     });
   }
+}
+
+TEST(Ops, AChildThatIsForkedDuringPlanningCanPlanToo) {
+  auto session = Load(kRowSums, "float", "float", "Fused0", 1);
+  const std::jthread planner([&](const std::stop_token& stop) {
+    for (int64_t run = 0; !stop.stop_requested(); ++run)
+      std::ignore = Compute(session, Floats({1, 1 + run % 500}), Floats({1}));
+  });
+  for (int child = 0; child < 10; ++child) {
+    const pid_t id = fork();
+    if (id == 0) {
+      alarm(60);
+      auto own = Load(kRowSums, "float", "float", "Fused0", 1);
+      _exit(Compute(own, Floats({2, 3}), Floats({3})).ok() ? 0 : 1);
+    }
+    int status = 0;
+    waitpid(id, &status, 0);
+    ASSERT_EQ(status, 0);
+  }
+}
+
+TEST(Ops, LargeScratchGoesWithTheSession) {
+  const auto bytes_in_use = [] {
+    const struct mallinfo heap = mallinfo();
+    return int64_t{heap.uordblks} + heap.hblkhd;
+  };
+  std::ignore = Load(kRowSums);
+  const int64_t before = bytes_in_use();
+  {
+    // Each tile of the two products holds 24 rows of 200,000 numbers.
+    auto session = Load(absl::StrCat(
+        kTwoInputs, "%2 = reshape %1 1 -1\n%3 = matmul %0 %2\n%4 = exp %3\n%5 = reshape %1 -1 1\n",
+        "%6 = matmul %4 %5\noutput %6 f32"));
+    EXPECT_EQ(Compute(session, Floats({48, 1}, 0), Floats({200'000})).value(),
+              std::vector<float>(48, 200'000));
+  }
+  EXPECT_LT(bytes_in_use() - before, 9 << 20);
+}
+
+TEST(Ops, TheLibraryCanLeaveIntegerProductsToTheRuntime) {
+  const auto has_kernel = [](const char* choice) {
+    setenv("ONNX_FUSE_INT8", choice, 1);
+    const bool loads = Load(kRowSums, "float", "float", "FusedInteger0").ok();
+    EXPECT_TRUE(Load(kRowSums).ok());
+    unsetenv("ONNX_FUSE_INT8");
+    return loads;
+  };
+  EXPECT_TRUE(has_kernel("kernels"));
+  EXPECT_FALSE(has_kernel("runtime"));
 }
 
 TEST(Ops, AHundredThousandRunsWithChangingShapesLeakNothing) {

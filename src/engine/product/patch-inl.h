@@ -7,7 +7,8 @@
 //   Weights(address, part)  a vector of columns, as V whatever its bits mean
 //   Factor(address, part)   a row's element in every lane
 //   Add(factor, weights, sum)
-//   SafeHalf(weights, half) only if Add may saturate: one of two that add up to the weights
+//
+// If Add may saturate, it also has SafePart, RiskySteps and Rest, as in int8_bytes.cc.
 
 #if defined(ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_
@@ -16,6 +17,7 @@
 #define ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_
 #endif
 
+#include <bit>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -93,10 +95,11 @@ HWY_NOINLINE HWY_FLATTEN void DeliverRagged(const float* spilled, int rows, int 
 }
 
 template <typename Arithmetic, int kRows, int kVectors>
-HWY_INLINE void MultiplyPatch(const Patch& patch, int64_t row, int64_t column, const char* weights_start, const char*& upcoming) {
+HWY_INLINE void MultiplyPatch(const Patch& patch, int64_t row, int64_t column, const char* weights_start,
+                              const char*& upcoming) {
   using Sum = Arithmetic::Sum;
   constexpr int64_t kStepBytes = StepBytes(Arithmetic::kActivations);
-  constexpr bool kMaySaturate = requires { &Arithmetic::SafeHalf; };
+  constexpr bool kMaySaturate = requires { &Arithmetic::SafePart; };
   Sum sums[kRows][kVectors];
   ForEachVector(sums, [](int, int, Sum& sum) HWY_ATTR { sum = hn::Zero(hn::DFromV<Sum>()); });
   const int64_t step_stride = patch.b_step_stride;
@@ -114,33 +117,37 @@ HWY_INLINE void MultiplyPatch(const Patch& patch, int64_t row, int64_t column, c
     do {
       __builtin_prefetch(upcoming, 0, 2);
       upcoming += upcoming_stride;
-      if constexpr (kMaySaturate) {
+      ONNX_FUSE_UNROLLED(part, Arithmetic::kParts) {
+        V weights[kVectors];
         ONNX_FUSE_UNROLLED(j, kVectors) {
-          const auto add = [&](V weights) HWY_ATTR {
-            ONNX_FUSE_UNROLLED(i, kRows) sums[i][j] = Arithmetic::Add(Arithmetic::Factor(ends[i] + at, 0), weights, sums[i][j]);
-            // Or GCC would keep the factors in registers that the sums need.
-            asm volatile("" ::: "memory");
-          };
-          V weights = Arithmetic::Weights(b + j * vector_stride, 0);
-          if (HWY_UNLIKELY((kLanes < 16 ? *risks & (1 << j) : risks[j * vector_stride / kCacheLine]) != 0)) {
-            add(Arithmetic::SafeHalf(weights, 0));
-            weights = Arithmetic::SafeHalf(Arithmetic::Weights(b + j * vector_stride, 0), 1);
-          }
-          add(weights);
+          weights[j] = Arithmetic::Weights(b + j * vector_stride, part);
+          if constexpr (kMaySaturate)
+            weights[j] = Arithmetic::SafePart(weights[j], risks[j * vector_stride / kCacheLine], j);
         }
-        ++risks;
-      } else {
-        ONNX_FUSE_UNROLLED(part, Arithmetic::kParts) {
-          V weights[kVectors];
-          ONNX_FUSE_UNROLLED(j, kVectors) weights[j] = Arithmetic::Weights(b + j * vector_stride, part);
-          ONNX_FUSE_UNROLLED(i, kRows) {
-            const V factor = Arithmetic::Factor(ends[i] + at, part);
-            ONNX_FUSE_UNROLLED(j, kVectors) sums[i][j] = Arithmetic::Add(factor, weights[j], sums[i][j]);
+        ONNX_FUSE_UNROLLED(i, kRows) {
+          const V factor = Arithmetic::Factor(ends[i] + at, part);
+          ONNX_FUSE_UNROLLED(j, kVectors) sums[i][j] = Arithmetic::Add(factor, weights[j], sums[i][j]);
+        }
+      }
+      if constexpr (kMaySaturate) ++risks;
+      b += step_stride;
+    } while ((at += kStepBytes) != 0);
+    if constexpr (kMaySaturate) {
+      ONNX_FUSE_UNROLLED(j, kVectors) {
+        for (int64_t first = -run->steps; first < 0; first += Arithmetic::kStepsAtOnce) {
+          for (uint64_t steps =
+                   Arithmetic::RiskySteps(risks + j * vector_stride / kCacheLine + first, -first, j);
+               steps != 0; steps &= steps - 1) {
+            const int64_t step = first + std::countr_zero(steps);
+            const V rest =
+                Arithmetic::Rest(Arithmetic::Weights(b + step * step_stride + j * vector_stride, 0));
+            ONNX_FUSE_UNROLLED(i, kRows)
+              sums[i][j] =
+                  Arithmetic::Add(Arithmetic::Factor(ends[i] + step * kStepBytes, 0), rest, sums[i][j]);
           }
         }
       }
-      b += step_stride;
-    } while ((at += kStepBytes) != 0);
+    }
   } while (++run != patch.runs_end);
   if (HWY_LIKELY(patch.last_lanes == kLanes)) return Deliver(sums, patch, row, column, AllLanes());
   HWY_ALIGN float spilled[kRows][kVectors][kLanes];

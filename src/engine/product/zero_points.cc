@@ -17,13 +17,13 @@ int IntegerAt(const char* address, Type stored, Type range) {
   return static_cast<int>(std::min(value > lowest ? value : lowest, lowest + 255));
 }
 
-// The sum of each column, then the risks, then as many bytes with all risks set.
+// The sum of each column, then the risks, then as many bytes with all risks set, and a vector more.
 struct Survey {
   const program::Panels& panels;
 
   int64_t RisksAt() const { return panels.Count() * kPanelWidth * Info(Type::kI32).bytes; }
   int64_t RiskBytes() const { return panels.Count() * panels.Steps(); }
-  int64_t Bytes() const { return RisksAt() + 2 * RiskBytes(); }
+  int64_t Bytes() const { return RisksAt() + 2 * RiskBytes() + kCacheLine; }
 
   void Make(const int8_t* weights, uint8_t* survey) const {
     constexpr int64_t kPairs = program::Panels{Type::kI8}.StepBytes() / 2;
@@ -45,7 +45,7 @@ struct Survey {
       }
       for (int64_t i = 0; i < kPairs; i += 2) *sums++ = partial[i] + partial[i + 1];
     }
-    std::fill_n(risks, RiskBytes(), UINT8_MAX);
+    std::fill_n(risks, RiskBytes() + kCacheLine, 3);
   }
 };
 
@@ -70,8 +70,10 @@ void ZeroPoints::AddReadings(const Request& request, const program::Panels& pane
   loop.readings.push_back({.operand = 1, .preparation = Preparation{Survey{panels}.Bytes(), make}});
 }
 
-Weights ZeroPoints::WithRisks(Weights weights, const Call& call, const program::Panels& panels, int64_t column) {
-  weights.risks = reinterpret_cast<const uint8_t*>(call.data[kSurvey]) + Survey{panels}.RisksAt() + column / kPanelWidth * panels.Steps();
+Weights ZeroPoints::WithRisks(Weights weights, const Call& call, const program::Panels& panels,
+                              int64_t column) {
+  weights.risks = reinterpret_cast<const uint8_t*>(call.data[kSurvey]) + Survey{panels}.RisksAt() +
+                  column / kPanelWidth * panels.Steps();
   return weights;
 }
 
@@ -87,8 +89,7 @@ void ZeroPoints::Correct(const Call& call, int column_axis, const RowConverter& 
                          const Product& product, Destination& to) const {
   // Unsigned, so that overflow wraps around.
   const uint32_t zero = converter.Converted(OfRows(call));
-  const auto* column_sums =
-      reinterpret_cast<const uint32_t*>(call.data[kSurvey]) + call.origin[column_axis];
+  const auto* column_sums = reinterpret_cast<const uint32_t*>(call.data[kSurvey]) + call.origin[column_axis];
   const int64_t stride = call.strides[kWeightZeros][column_axis];
   bool has_weight_zeros = false;
   for (int64_t j = product.first_column; j < product.first_column + product.columns; ++j) {

@@ -34,9 +34,10 @@ class Pixel {
     const program::Filters filters = FiltersOf(conv, type, image_, window);
     const int64_t first = channel_ / (filters.columns / filters.groups) * filters.channels;
     ForEachTap(window, [&](int64_t tap, int64_t y, int64_t x) {
+      const int64_t first_row = tap * filters.panels.depth / window.Taps();
       for (int64_t k = 0; k < filters.channels; ++k) {
         const Number input = Input(y, x, first + k);
-        const Number weight = step_.Weight(tap * filters.panels.depth / window.Taps() + k, channel_);
+        const Number weight = step_.Weight(first_row + k, channel_);
         if (conv.op == Op::kConvInteger) {
           sum.Add(step_.LessLeftZero(input), step_.LessWeightZero(weight, channel_));
         } else {
@@ -142,25 +143,14 @@ class Pixel {
     return count;
   }
 
-  // Winograd's forms mix the inputs of a cell, so their error goes by its largest ones and not by the
+  // Winograd's forms mix the inputs of a cell, so their error goes by the largest ones and not by the
   // window's.
   double WinogradError(const program::Window& window, const program::Filters& filters) const {
     if (window.axes[0].stride > 1 || window.axes[1].stride > 1 || window.axes[1].size < 2) return 0;
     constexpr double kAmplification = 64;
-    constexpr int64_t kReach = 3;
-    program::Window wider = window;
-    for (program::WindowAxis& axis : wider.axes) {
-      axis.size += 3 * kReach;
-      axis.before += kReach * axis.dilation;
-    }
-    double largest = 0;
-    ForEachTap(wider, [&](int64_t /*tap*/, int64_t y, int64_t x) {
-      for (int64_t k = 0; k < filters.channels; ++k)
-        largest = std::max(largest, Input(y, x, k).IsKnown() ? Input(y, x, k).Largest() : INFINITY);
-    });
     double weights = 0;
     for (int64_t k = 0; k < filters.panels.depth; ++k) weights += step_.Weight(k, channel_).Largest();
-    return kAmplification * 0x1p-24 * largest * weights;
+    return kAmplification * 0x1p-24 * step_.largest_input * weights;
   }
 
   // In float32, which decides the pixel at a tie.

@@ -323,9 +323,14 @@ std::vector<Array> Evaluate(const program::Program& program, std::span<const Dim
       continue;
     }
     Array result{dims, std::vector<Number>(program::ElementCount(dims))};
+    Step step{program, instruction, values, dims};
+    for (size_t i = 0; IsImageOp(instruction.op) && i < step.Operand(0).numbers.size(); ++i) {
+      const Number& input = step.Operand(0).numbers[i];
+      step.largest_input = std::max(step.largest_input, input.IsKnown() ? input.Largest() : kUnknown.error);
+    }
     Dims at(dims.size());
     for (int64_t i = 0; i < std::ssize(result.numbers); ++i, Advance(at, dims))
-      result.numbers[i] = Element({program, instruction, values, dims}, at, i);
+      result.numbers[i] = Element(step, at, i);
     values.push_back(std::move(result));
   }
   std::vector<Array> outputs;

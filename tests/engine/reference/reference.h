@@ -51,7 +51,8 @@ struct Step {
   const program::Program& program;
   const program::Instruction& instruction;
   std::span<const Array> values;
-  const Dims& dims;  // Of its result.
+  const Dims& dims;          // Of its result.
+  double largest_input = 0;  // In its first operand.
 
   const Array& Operand(int index) const { return values[instruction.operands[index]]; }
   // Element [k, column] of packed weights.

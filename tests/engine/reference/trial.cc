@@ -40,6 +40,8 @@ uint64_t RandomElement(Type type, std::minstd_rand& random) {
   if (type == Type::kBF16) return bits >> 16;
   if (type == Type::kF16)
     return bits == 0 ? 0 : (bits >> 16 & 0x8000) | (((bits & 0x7FFFFFFF) >> 13) - (112 << 10));
+  // Mostly small, as weights are, so that kernels meet vectors that can saturate and vectors that cannot.
+  if (type == Type::kI8 && random() % 4 != 0) return random() % 81 - 40;
   return type == Type::kU8 || type == Type::kI8 ? random() >> 8 : random() % 3 % 2;
 }
 

@@ -1,5 +1,5 @@
-// x86's multiplication of bytes, for processors without VNNI. It saturates the sum of each two products, so the
-// few vectors of weights for which that could happen are multiplied in two halves.
+// x86's multiplication of bytes, for processors without VNNI. It saturates the sum of each two products, so
+// the few vectors of weights for which that could happen lose every other byte, and those follow afterwards.
 
 #include "src/engine/vector/targets.h"
 
@@ -18,19 +18,42 @@ struct Bytes : WordSteps {
   using Sum = VI;
   static constexpr Activations kActivations = Activations::kUint8;
 
-  HWY_INLINE static V SafeHalf(V weights, int half) {
-    return hn::And(weights, hn::BitCast(D(), hn::Set(DI(), half == 0 ? 0x00FF00FF : ~0x00FF00FF)));
+  static constexpr int kStepsAtOnce = 4 * kLanes;
+
+  // The bits of a risk that concern the j-th vector of a patch.
+  static constexpr uint8_t RiskBits(int j) { return kLanes == program::kPanelWidth ? 3 : 1 << j; }
+
+  // Without a branch, since risks come at random.
+  HWY_INLINE static V SafePart(V weights, uint8_t risk, int j) {
+    constexpr int32_t kEven = 0x00FF00FF;
+    static constexpr int32_t kMasks[4][4] = {
+        {}, {-1, kEven, -1, kEven}, {-1, -1, kEven, kEven}, {-1, kEven, kEven, kEven}};
+    return hn::And(weights, hn::BitCast(D(), hn::Set(DI(), kMasks[RiskBits(j)][risk])));
   }
+  HWY_INLINE static V Rest(V weights) {
+    return hn::And(weights, hn::BitCast(D(), hn::Set(DI(), ~0x00FF00FF)));
+  }
+
+  // A bit for each of the next steps that has a rest. It reads a whole vector of risks.
+  HWY_INLINE static uint64_t RiskySteps(const uint8_t* risks, int64_t count, int j) {
+    const hn::Repartition<uint8_t, D> bytes;
+    const uint64_t all = hn::BitsFromMask(
+        bytes, hn::And(hn::LoadU(bytes, risks), hn::Set(bytes, RiskBits(j))) != hn::Zero(bytes));
+    return count < kStepsAtOnce ? all & ((uint64_t{1} << count) - 1) : all;
+  }
+
   // In assembly, because the sums leave GCC no register to spare.
   HWY_INLINE static VI Add(V factor, V weights, VI sum) {
-    asm volatile("vpmaddubsw %2, %1, %1\nvpmaddwd %3, %1, %1\nvpaddd %1, %0, %0"
-                 : "+v"(sum.raw), "+&v"(factor.raw)
-                 : "v"(weights.raw), "v"(hn::Set(DI(), 0x00010001).raw));
+    VI product;
+    asm volatile("vpmaddubsw %3, %2, %1\nvpmaddwd %4, %1, %1\nvpaddd %1, %0, %0"
+                 : "+v"(sum.raw), "=&v"(product.raw)
+                 : "v"(factor.raw), "v"(weights.raw), "v"(hn::Set(DI(), 0x00010001).raw));
     return sum;
   }
 };
 
-constexpr Patches kInt8Bytes = kPatchesOf<Bytes>;
+// The ones take the registers of a row.
+constexpr Patches kInt8Bytes = kPatchesOf<Bytes, kPatchRows - 1>;
 #else
 constexpr Patches kInt8Bytes = {};
 #endif
