@@ -93,7 +93,7 @@ absl::Status RetreatIfItDoesNotLoad(FuseResult& result, const ModelFile& file, O
 
 // Loading a very large graph takes ONNX Runtime far longer than optimizing it takes us.
 bool IsWorthLoading(const Model& original, const Options& options) {
-  constexpr int64_t kMostNodes = 50'000;
+  constexpr int64_t kMostNodes = 10'000;
   return original.CountNodes() <= kMostNodes || options.opset != 0 || !options.input_shapes.empty();
 }
 

@@ -1,5 +1,15 @@
 #include "passes/loads.h"
 
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "src/ir/proto.h"
@@ -54,8 +64,38 @@ std::string WithoutWeights(onnx::ModelProto proto, const TensorTable& table) {
   return proto.SerializeAsString();
 }
 
+// Writes '+' if the model loads, or '-' and the reason.
+[[noreturn]] void LoadAndExit(const std::string& model, bool optimize, FILE* answer) {
+  // Planning memory takes the runtime quadratic time, and a lock may have been held at the fork.
+  constexpr int kPatienceSeconds = 60;
+  const rlimit no_core = {};
+  setrlimit(RLIMIT_CORE, &no_core);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  for (const int signal : {SIGALRM, SIGSEGV, SIGABRT, SIGFPE}) std::signal(signal, SIG_DFL);
+  close(STDERR_FILENO);
+  alarm(kPatienceSeconds);
+  const absl::StatusOr<runner::Session> session = runner::Session::FromBytes(model, {.optimize = optimize});
+  std::fputs(absl::StrCat(session.ok() ? "+" : "-", session.status().message()).c_str(), answer);
+  std::fflush(answer);
+  _exit(0);
+}
+
+// In a child process, since some models crash the runtime. Unavailable means that there is no answer.
 absl::Status Load(const std::string& model, bool optimize) {
-  return runner::Session::FromBytes(model, {.optimize = optimize}).status();
+  const std::unique_ptr<FILE, int (*)(FILE*)> answer(fdopen(memfd_create("answer", MFD_CLOEXEC), "w+"),
+                                                     std::fclose);
+  const pid_t child = answer != nullptr ? fork() : -1;
+  if (child < 0) return absl::UnavailableError("");
+  if (child == 0) LoadAndExit(model, optimize, answer.get());
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (WIFSIGNALED(status) && WTERMSIG(status) != SIGALRM)
+    return absl::AbortedError(absl::StrCat("it crashes (", strsignal(WTERMSIG(status)), ")"));
+  std::string text(1024, '\0');
+  text.resize(std::max<ssize_t>(pread(fileno(answer.get()), text.data(), text.size(), 0), 0));
+  if (text.empty()) return absl::UnavailableError("");
+  return text[0] == '+' ? absl::OkStatus() : absl::InvalidArgumentError(text.substr(1));
 }
 
 // A model may be converted for a newer runtime than ours.
@@ -78,7 +118,7 @@ absl::Status CheckStillLoads(const ModelFile& original, const Model& result, boo
   const std::string bytes = WithoutWeights(std::move(proto), table);
   for (const bool optimize : {false, true}) {
     absl::Status status = optimize && !also_optimized ? absl::OkStatus() : Load(bytes, optimize);
-    if (status.ok()) continue;
+    if (status.ok() || absl::IsUnavailable(status)) continue;
     const bool is_ours = Load(WithoutWeights(original.proto, original.tensors), optimize).ok() &&
                          (result.opset() == 0 || KnowsOpset(result.opset()));
     return is_ours ? status : absl::OkStatus();

@@ -135,6 +135,15 @@ TEST(Options, OpsetConversionKeepsTheMeaningOrRefuses) {
               HasSubstr("on integers"));
 }
 
+// Within a function, the runtime reads the missing stash_type and dies.
+TEST(Options, AnInputThatCrashesTheRuntimeDoesNotCrashUs) {
+  EXPECT_EQ(Error(R"(<ir_version: 9, opset_import: ["": 14, "com.microsoft": 1]>
+      g (float[2,4] x, float[4] s) => (float[2,4] y) { y = com.microsoft.Norm(x, s) }
+      <domain: "com.microsoft", opset_import: ["": 14]> Norm (x, s) => (y) { y = LayerNormalization(x, s) })",
+                  {}),
+            "");
+}
+
 TEST(Options, AResultThatWouldNotLoadIsRefused) {
   EXPECT_THAT(
       Error("g (float[n] x, float[3] z) => (float[?] y) { y = Add(x, z) }", {.input_shapes = {{"x", {2}}}}),
