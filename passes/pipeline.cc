@@ -8,13 +8,13 @@ namespace onnx_fuse {
 
 Pipeline DefaultPipeline() {
   const Stage unpack = {{InlineFunctions(), LiftConstants()}};
-  const Stage simplify = {
-      {// These come first, so that nothing dead is folded, and nothing twice.
-       RemoveDeadCode(), RemoveNoOps(), MergeDuplicates(),
-       // The rest read the shapes that this infers.
-       FoldConstants(), RemoveNoOps(), InlineControlFlow(), ForwardSequences(), SimplifyShapes(),
-       MergeLayouts(), CancelRoundTrips(), FoldPads(), FoldScales(), FormGemms(), FoldIntoWeights()},
-      /*repeat=*/true};
+  const Stage simplify = {{// These come first, so that nothing dead is folded, and nothing twice.
+                           RemoveDeadCode(), RemoveNoOps(), MergeDuplicates(),
+                           // The rest read the shapes that this infers.
+                           FoldConstants(), RemoveNoOps(), InlineControlFlow(), ForwardSequences(),
+                           SimplifyShapes(), MergeLayouts(), CancelRoundTrips(), FoldPads(), FoldScales(),
+                           FormGemms(), FoldIntoWeights(), SplitAttention()},
+                          /*repeat=*/true};
   // Last, because a fused node is opaque to the passes above. Fusing may bring leftovers side by side.
   const Stage fuse = {.passes = {UseStandardOps(), FuseRegions()}, .repeat = true};
   return {unpack, simplify, {{StoreFloat16(), QuantizeInt8(), RoundOperands()}}, fuse};

@@ -61,7 +61,7 @@ class Search {
 
   void Consider(Candidate& candidate, Role role) {
     if (candidate.objection || candidate.whole >= 0 || candidate.family == Family::kLookup ||
-        candidate.family == Family::kConv || candidate.family == Family::kWindow)
+        candidate.family > Family::kProduct)
       return;
     if (!IsReadOnlyWithin(*candidate.node)) return;
     const bool product = candidate.family == Family::kProduct;

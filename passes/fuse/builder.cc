@@ -21,10 +21,10 @@ int Builder::Read(Value* value) {
 int Builder::Input(Source source) {
   const auto [found, is_new] = inputs_.try_emplace(source);
   if (is_new) {
-    const ElementType element = source.is_packed() ? source.packed_type : source.value->element_type();
-    found->second =
-        Add({.op = Op::kInput,
-             .type = source.form == Source::Form::kShape ? program::Type::kShape : *StoredAs(element)});
+    program::Type type = *StoredAs(source.is_packed() ? source.packed_type : source.value->element_type());
+    if (source.form == Source::Form::kShape) type = program::Type::kShape;
+    if (source.form == Source::Form::kLength) type = program::Type::kLength;
+    found->second = Add({.op = Op::kInput, .type = type});
     sources_.push_back(source);
   }
   return found->second;

@@ -17,14 +17,18 @@ std::optional<program::Type> StoredAs(ElementType type);
 // What one input of a fused node is made from.
 struct Source {
   // A packed weight has its depth before its columns or, if transposed, after them.
-  enum class Form : uint8_t { kTensor, kShape, kPacked, kPackedTransposed };
+  enum class Form : uint8_t { kTensor, kShape, kLength, kPacked, kPackedTransposed, kInPanels };
 
   Value* value;
   Form form = Form::kTensor;
   ElementType packed_type = ElementType::kUnknown;
   int64_t groups = 1;  // Of a ConvTranspose, whose groups lie along its depth.
+  // For kInPanels, as blocked_weights.h makes them. `value` is `rows`, or a Reshape of it.
+  Value* rows = nullptr;
+  int64_t columns = 0;
+  int64_t word = 0;
 
-  bool is_packed() const { return form == Form::kPacked || form == Form::kPackedTransposed; }
+  bool is_packed() const { return form >= Form::kPacked; }
   bool operator==(const Source&) const = default;
   template <typename H>
   friend H AbslHashValue(H state, const Source& source) {

@@ -116,6 +116,7 @@ class BodyWriter {
 
   // ONNX Runtime folds these nodes when it loads the model, and gets the weight back.
   std::string Unpack(std::string name, const Source& weight) {
+    if (weight.form == Source::Form::kInPanels) return FromPanels(name, weight);
     const WeightMatrix matrix(weight);
     const program::Panels& tap = matrix.tap;
     std::vector<int64_t> dims = weight.value->constant()->dims();
@@ -145,6 +146,15 @@ class BodyWriter {
     if (weight.value->element_type() != ElementType::kUint8) return name;
     const std::string shift = Constant(Tensor::From(ElementType::kInt32, {}, std::vector<int32_t>{128}));
     return Cast(Add("Add", {Cast(name, ElementType::kInt32), shift}).output(0), ElementType::kUint8);
+  }
+
+  std::string FromPanels(std::string name, const Source& source) {
+    const Tensor& tensor = *source.rows->constant();
+    if (source.packed_type != tensor.type()) name = Cast(name, tensor.type());
+    name = Transpose(name, {0, 2, 1, 3});
+    if (source.columns % program::kPanelWidth != 0)
+      name = Trim(Reshape(name, {-1, tensor.size() / source.columns}), {source.columns});
+    return Reshape(name, *StaticDims(*source.value->shape()));
   }
 
   std::string NameOf(const Value* value) {

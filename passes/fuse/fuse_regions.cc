@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "onnx_fuse/rewriter.h"
+#include "passes/fuse/blocked_weights.h"
 #include "passes/fuse/functions.h"
 #include "passes/fuse/gain.h"
 #include "passes/fuse/hand_over.h"
@@ -74,12 +75,15 @@ class Fusion {
   }
 
   // One copy, in the graph that had the weight, serves all its readers.
-  Value* Packed(const Source& weight, Node& reader) {
+  Value* Packed(Source weight, Node& reader) {
+    const bool is_blocked = weight.form == Source::Form::kInPanels;
+    if (is_blocked) weight.value = weight.rows;
     Value*& packed = packed_[weight];
     if (packed != nullptr) return packed;
     Node* beside = &reader;
     while (&beside->graph() != &weight.value->graph()) beside = beside->graph().parent();
-    return packed = Rewriter(*beside).Constant(Pack(weight), weight.value->name() + "/packed");
+    return packed = Rewriter(*beside).Constant(is_blocked ? PackInPanels(weight) : Pack(weight),
+                                               weight.value->name() + "/packed");
   }
 
   PassContext& context_;

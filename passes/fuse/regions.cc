@@ -98,6 +98,8 @@ class Planner {
   bool CanFuse(const Candidate& producer, const Candidate& reader, int input) {
     if (producer.objection || reader.objection || reader.whole >= 0 || reader.family == Family::kLookup)
       return false;
+    // A cache that grows needs a plan for each length, which is quick to make for attention alone.
+    if (producer.family == Family::kAttention || reader.family == Family::kAttention) return false;
     const Set& stretch = sets_[Root(producer)];
     // A stretch ends before a convolution, while there is still room for what follows the last one.
     const bool has_room = stretch.instructions <= kMostInstructions * 3 / 4;
@@ -224,7 +226,9 @@ std::vector<Region> PlanRegions(Candidates& candidates) {
 
 bool HasProduct(const Region& region) {
   return std::ranges::any_of(region, [](const Node* node) {
-    return FamilyOf(*node) == Family::kProduct || FamilyOf(*node) == Family::kConv;
+    const std::optional<Family> family = FamilyOf(*node);
+    return family == Family::kProduct || family == Family::kConv || family == Family::kBlockedProduct ||
+           family == Family::kAttention;
   });
 }
 

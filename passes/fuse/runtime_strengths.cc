@@ -102,6 +102,13 @@ bool IsTooNarrow(const Candidate& candidate, Candidates& candidates) {
   }
 }
 
+bool LooksUpUntiedBlocks(const Node& node) {
+  if (!node.Is("GatherBlockQuantized", kMicrosoftDomain)) return false;
+  const Node* reshape = MadeBy(node.input(0), {"Reshape"});
+  return std::ranges::none_of((reshape != nullptr ? reshape : &node)->input(0)->uses(),
+                              [](const Use& use) { return use.node->op_type() == "MatMulNBits"; });
+}
+
 }  // namespace
 
 bool RuntimeStrengths::IsMarked(const std::vector<bool>& marks, const Value* value) const {
@@ -139,6 +146,8 @@ void RuntimeStrengths::Visit(Candidate& candidate) {
   object_if(folded_[position], "ONNX Runtime computes it once, when it loads the model.");
   object_if(!candidate.objection && IsTooNarrow(candidate, candidates_),
             "Its weight has too few columns to fill our kernel's registers.");
+  object_if(!candidate.objection && LooksUpUntiedBlocks(*candidate.node),
+            "No MatMulNBits shares its table, and rows are quicker to look up as they are.");
   blocked_[position] = StaysBlocked(candidate);
   object_if(blocked_[position],
             "ONNX Runtime folds it into a Conv, or runs it in the Conv's blocked layout.");

@@ -15,6 +15,8 @@ const Translation* Find(const Node& node) {
   static const Translations& table = *[] {
     auto* all = new Translations;
     AddElementwiseTranslations(*all);
+    AddAttentionTranslations(*all);
+    AddBlockedTranslations(*all);
     AddReductionTranslations(*all);
     AddLayoutTranslations(*all);
     AddProductTranslations(*all);

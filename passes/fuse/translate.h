@@ -14,7 +14,19 @@ namespace onnx_fuse::fuse {
 // Appends the node's instructions and defines its outputs. After an objection the builder is of no use.
 Objection Translate(Node& node, Builder& builder);
 
-enum class Family : uint8_t { kElementwise, kReduction, kReshape, kView, kLookup, kProduct, kConv, kWindow };
+enum class Family : uint8_t {
+  kElementwise,
+  kReduction,
+  kReshape,
+  kView,
+  kLookup,
+  kProduct,
+  kConv,
+  kWindow,
+  kBlockedProduct,
+  kRotary,
+  kAttention
+};
 
 // Unset for an op that never translates.
 std::optional<Family> FamilyOf(const Node& node);
@@ -28,6 +40,8 @@ struct Translation {
 // By op type, with the domain and a dot in front of those that are not standard.
 using Translations = absl::flat_hash_map<std::string_view, Translation>;
 void AddElementwiseTranslations(Translations& table);
+void AddAttentionTranslations(Translations& table);
+void AddBlockedTranslations(Translations& table);
 void AddReductionTranslations(Translations& table);
 void AddLayoutTranslations(Translations& table);
 void AddProductTranslations(Translations& table);

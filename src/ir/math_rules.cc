@@ -160,30 +160,6 @@ Types SkipNormalization(const Node& node) { return {Same(node)[0], {}, {}, Same(
 
 Types MatMulNBits(const Node& node) { return WithLastSize(node, node.Int("N", -1)); }
 
-Types Attention(const Node& node) {
-  if (const std::vector<int64_t> sizes = *node.Ints("qkv_hidden_sizes"); sizes.size() == 3) {
-    return WithLastSize(node, sizes[2]);
-  }
-  if (node.input(1) == nullptr || node.input(1)->rank() != 2) return {};
-  return WithLastSize(node, Dim::FloorDiv(node.input(1)->shape()->back(), 3));
-}
-
-Types MultiHeadAttention(const Node& node) {
-  const Value* value = node.input(2);
-  if (node.input(0)->rank() != 3 || value == nullptr || value->rank() < 3) return {};
-  const Shape& shape = *value->shape();
-  return WithLastSize(node, shape.size() == 3 ? shape[2] : shape[1] * shape[3]);
-}
-
-Types GroupQueryAttention(const Node& node) {
-  if (node.input(1) != nullptr) return Same(node);
-  const Dim heads = node.Int("num_heads", 0);
-  if (node.input(0)->rank() != 3) return {};
-  const auto head_size =
-      Dim::ExactDiv(node.input(0)->shape()->back(), heads + Dim(2) * node.Int("kv_num_heads", 0));
-  return WithLastSize(node, head_size ? *head_size * heads : Dim::Unknown());
-}
-
 Types EmbedLayerNormalization(const Node& node) {
   if (node.input(2) == nullptr || node.input(2)->rank() != 2) return {};
   Type type{node.input(2)->element_type(), node.input(0)->shape()};
@@ -198,12 +174,6 @@ Types SameRank(const Node& node) {
 Types QuantizedArithmetic(const Node& node) {
   if (node.input(3) == nullptr) return {};
   return {{node.input(0)->element_type(), BroadcastShapes(*node.input(0)->shape(), *node.input(3)->shape())}};
-}
-
-Types QuantizedAttention(const Node& node) {
-  Types types = node.input(3) ? Attention(node) : Types();
-  for (Type& type : types) type.element = node.input(3)->element_type();
-  return types;
 }
 
 Types QuantizedGemm(const Node& node) {
@@ -286,6 +256,7 @@ void AddMathRules(RuleTable& rules) {
 }
 
 void AddMicrosoftRules(RuleTable& rules) {
+  AddAttentionRules(rules);
   Add(rules, Same,
       {"Gelu", "BiasGelu", "FastGelu", "QuickGelu", "BiasSoftmax", "BiasAdd", "GroupNorm", "RotaryEmbedding",
        "Trilu", "QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax", "MoE", "QMoE"});
@@ -297,12 +268,8 @@ void AddMicrosoftRules(RuleTable& rules) {
                 {"FusedConv", Conv},
                 {"MatMulNBits", MatMulNBits},
                 {"MatMulBnb4", MatMulNBits},
-                {"QAttention", QuantizedAttention},
                 {"QGemm", QuantizedGemm},
                 {"GatherBlockQuantized", QuantizedGather},
-                {"Attention", Attention},
-                {"MultiHeadAttention", MultiHeadAttention},
-                {"GroupQueryAttention", GroupQueryAttention},
                 {"EmbedLayerNormalization", EmbedLayerNormalization},
                 {"QuantizeLinear", Quantize},
                 {"DequantizeLinear", Dequantize}});

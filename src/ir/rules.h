@@ -20,6 +20,7 @@ using RuleTable = absl::flat_hash_map<std::string_view, Rule>;
 void AddLayoutRules(RuleTable& rules);
 void AddMathRules(RuleTable& rules);
 void AddMicrosoftRules(RuleTable& rules);
+void AddAttentionRules(RuleTable& rules);  // Among Microsoft's.
 
 // These two also take inputs of unknown rank.
 Types InferReshape(const Node& node);

@@ -114,7 +114,7 @@ void FusedNode::DescribeInput(size_t index, program::Type type, const OrtValue* 
   const std::unique_ptr<OrtTensorTypeAndShapeInfo, void (*)(OrtTensorTypeAndShapeInfo*)> owned(
       info, api_.ReleaseTensorTypeAndShapeInfo);
   CheckType(ElementType(api_, info), type, "input ", index);
-  const bool is_shape = type == program::Type::kShape;
+  const bool is_shape = DecidesShapes(type);
   size_t count = 0;
   ThrowIfFailed(
       api_, is_shape ? api_.GetTensorShapeElementCount(info, &count) : api_.GetDimensionsCount(info, &count));
@@ -122,7 +122,9 @@ void FusedNode::DescribeInput(size_t index, program::Type type, const OrtValue* 
   shapes.push_back(static_cast<int64_t>(count));
   shapes.resize(shapes.size() + count);
   int64_t* const numbers = shapes.data() + shapes.size() - count;
-  if (is_shape) {
+  if (type == program::Type::kLength) {
+    std::copy_n(static_cast<const int32_t*>(Data(api_, value)), count, numbers);
+  } else if (is_shape) {
     std::copy_n(static_cast<const int64_t*>(Data(api_, value)), count, numbers);
   } else {
     ThrowIfFailed(api_, api_.GetDimensions(info, numbers, count));

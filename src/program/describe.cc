@@ -111,16 +111,18 @@ std::string Formula(const Program& program) {
 
 std::string Kind(const Program& program) {
   const std::string epilogue(EpilogueKind(program));
+  if (Has(program, Op::kAttention)) return "attention";
   if ((Has(program, Op::kMatMul) || Has(program, Op::kMatMulBF16)) && Has(program, OpClass::kReduction))
     return "attention";
   const std::string head =
       Has(program, Op::kConvInteger) ? "int8 conv"
       : Has(program, OpClass::kConv) || Has(program, Op::kDepthwise) || Has(program, Op::kDepthwiseTranspose)
           ? "conv"
-      : Has(program, Op::kMatMulInteger) ? "int8 matmul"
-      : Has(program, OpClass::kMatMul)   ? "matmul"
-      : Has(program, Op::kGather)        ? "gather"
-                                         : "";
+      : Has(program, Op::kMatMulInteger)                              ? "int8 matmul"
+      : Has(program, OpClass::kMatMul)                                ? "matmul"
+      : Has(program, Op::kGather) || Has(program, Op::kGatherBlocked) ? "gather"
+      : Has(program, Op::kRotary)                                     ? "rotary"
+                                                                      : "";
   if (head.empty()) return epilogue.empty() ? "elementwise" : epilogue;
   return epilogue.empty() ? head : head + " + " + epilogue;
 }

@@ -10,7 +10,7 @@
 namespace onnx_fuse::program {
 
 // The ops that are not elementwise: Id, text, class, operands and integers (kMany: any number), and the
-// first format that has it. docs/format.md defines each.
+// first format that has it, or 0 if only the engine makes it. docs/format.md defines each.
 // clang-format off
 #define ONNX_FUSE_STRUCTURAL_OPS(X) \
   X(Input,        "input",         kLeaf,      0,     0,     1) \
@@ -46,7 +46,13 @@ namespace onnx_fuse::program {
   X(AveragePool,        "average_pool",        kWindow, 1, 13, 2) \
   X(Pad,                "pad",                 kWindow, 2, 5,  2) \
   X(Resize,             "resize",              kWindow, 3, 2,  2) \
-  X(ResizeTo,           "resize_to",           kWindow, 2, 2,  2)
+  X(ResizeTo,           "resize_to",           kWindow, 2, 2,  2) \
+  X(MatMulBlocked, "matmul_blocked", kMatMul,  kMany, 5, 2) \
+  X(GatherBlocked, "gather_blocked", kRoutine, kMany, 4, 2) \
+  X(Rotary,        "rotary",         kRoutine, 4,     2, 2) \
+  X(Append,        "append",         kRoutine, 4,     0, 2) \
+  X(Attention,     "attention",      kRoutine, kMany, 2, 2) \
+  X(Stage,         "stage",          kRoutine, kMany, 1, 0)
 // clang-format on
 
 enum class Op : uint8_t {
@@ -66,7 +72,8 @@ enum class OpClass : uint8_t {
   kMatMul,
   kRotate,
   kConv,
-  kWindow
+  kWindow,
+  kRoutine
 };
 
 // Which ONNX types an elementwise op may be fused for. Inside a program every value is a float32, and a
@@ -124,7 +131,8 @@ constexpr bool IsRoutine(Op op) { return ClassOf(op) >= OpClass::kGather; }
 constexpr std::span<const OpInfo> ElementwiseOps() { return {kOps, static_cast<size_t>(Op::kInput)}; }
 
 // How a tensor is stored. kShape is an int64 vector whose values, not just its size, decide other shapes.
-enum class Type : uint8_t { kF32, kF16, kBF16, kBool, kU8, kI8, kI32, kI64, kShape };
+// kLength is one int32 that does.
+enum class Type : uint8_t { kF32, kF16, kBF16, kBool, kU8, kI8, kI32, kI64, kShape, kLength };
 
 struct TypeInfo {
   Type type;
@@ -135,12 +143,14 @@ struct TypeInfo {
 };
 
 inline constexpr TypeInfo kTypes[] = {
-    {Type::kF32, "f32", 4, 1, 1},   {Type::kF16, "f16", 2, 10, 1}, {Type::kBF16, "bf16", 2, 16, 1},
-    {Type::kBool, "bool", 1, 9, 1}, {Type::kU8, "u8", 1, 2, 2},    {Type::kI8, "i8", 1, 3, 2},
-    {Type::kI32, "i32", 4, 6, 0},   {Type::kI64, "i64", 8, 7, 0},  {Type::kShape, "shape", 8, 7, 0},
+    {Type::kF32, "f32", 4, 1, 1},       {Type::kF16, "f16", 2, 10, 1}, {Type::kBF16, "bf16", 2, 16, 1},
+    {Type::kBool, "bool", 1, 9, 1},     {Type::kU8, "u8", 1, 2, 2},    {Type::kI8, "i8", 1, 3, 2},
+    {Type::kI32, "i32", 4, 6, 0},       {Type::kI64, "i64", 8, 7, 0},  {Type::kShape, "shape", 8, 7, 0},
+    {Type::kLength, "length", 4, 6, 0},
 };
 
 constexpr const TypeInfo& Info(Type type) { return kTypes[static_cast<int>(type)]; }
+constexpr bool DecidesShapes(Type type) { return type == Type::kShape || type == Type::kLength; }
 
 }  // namespace onnx_fuse::program
 

@@ -2,19 +2,17 @@
 
 #include <algorithm>
 
+#include "src/program/decoder_ops.h"
+
 namespace onnx_fuse::program {
 namespace {
-
-bool IsInputOf(const Program& program, int value, std::initializer_list<Type> types) {
-  const Instruction& source = program.instructions[value];
-  return source.op == Op::kInput && std::ranges::find(types, source.type) != types.end();
-}
 
 // The reason why an instruction is malformed, or nothing.
 std::string_view Fault(const Program& program, int value) {
   const Instruction& instruction = program.instructions[value];
   const OpInfo& info = Info(instruction.op);
   const std::vector<int>& operands = instruction.operands;
+  if (info.format == 0) return "is in no stored format";
   if (info.operands == kMany ? operands.empty() : std::ssize(operands) != info.operands) {
     return "has the wrong number of operands";
   }
@@ -26,24 +24,25 @@ std::string_view Fault(const Program& program, int value) {
   const bool takes_shape = op == Op::kReshapeTo || op == Op::kExpandTo || op == Op::kResizeTo;
   for (int i = 0; i < std::ssize(operands); ++i) {
     if (operands[i] < 0 || operands[i] >= value) return "uses a value that is not defined before it";
-    if (IsInputOf(program, operands[i], {Type::kShape}) != (takes_shape && i == 1)) {
+    if (program.IsInputOf(operands[i], {Type::kShape}) != (takes_shape && i == 1) ||
+        program.IsInputOf(operands[i], {Type::kLength}) != (instruction.op == Op::kAppend && i == kLength)) {
       return "mixes up a shape and a tensor";
     }
   }
   if (instruction.op == Op::kGather && (program.instructions[operands[0]].op != Op::kInput ||
-                                        !IsInputOf(program, operands[1], {Type::kI32, Type::kI64}))) {
+                                        !program.IsInputOf(operands[1], {Type::kI32, Type::kI64}))) {
     return "needs an input as its table and an integer input as its indices";
   }
   if ((op == Op::kMatMulPacked || op == Op::kConv || op == Op::kConvTranspose) &&
-      !IsInputOf(program, operands[1], {Type::kF32, Type::kF16, Type::kBF16})) {
+      !program.IsInputOf(operands[1], {Type::kF32, Type::kF16, Type::kBF16})) {
     return "needs a float input as its weight";
   }
-  if ((op == Op::kMatMulInteger || op == Op::kConvInteger) && !IsInputOf(program, operands[1], {Type::kI8}))
+  if ((op == Op::kMatMulInteger || op == Op::kConvInteger) && !program.IsInputOf(operands[1], {Type::kI8}))
     return "needs an int8 input as its weight";
   const auto is_constant = [&](int operand) { return program.instructions[operand].op == Op::kConst; };
   if (op == Op::kResize && !(is_constant(operands[1]) && is_constant(operands[2])))
     return "needs constant scales";
-  return {};
+  return DecoderOpFault(program, instruction);
 }
 
 }  // namespace
@@ -56,6 +55,11 @@ std::vector<Type> Program::InputTypes() const {
   return types;
 }
 
+bool Program::IsInputOf(int value, std::initializer_list<Type> types) const {
+  const Instruction& source = instructions[value];
+  return source.op == Op::kInput && std::ranges::find(types, source.type) != types.end();
+}
+
 const Instruction& Program::Source(int value) const {
   while (instructions[value].op == Op::kCopy) value = instructions[value].operands[0];
   return instructions[value];
@@ -63,6 +67,7 @@ const Instruction& Program::Source(int value) const {
 
 int DataOperands(const Instruction& instruction) {
   if (instruction.op == Op::kResize || instruction.op == Op::kResizeTo) return 1;
+  if (instruction.op == Op::kAppend) return kLength;
   switch (ClassOf(instruction.op)) {
     case OpClass::kLeaf:
       return 0;
@@ -95,7 +100,8 @@ void Validate(const Program& program) {
   }
   if (program.outputs.empty()) throw Error("the program has no output");
   for (const Output& output : program.outputs) {
-    if (output.value < 0 || output.value >= size || IsInputOf(program, output.value, {Type::kShape})) {
+    if (output.value < 0 || output.value >= size ||
+        program.IsInputOf(output.value, {Type::kShape, Type::kLength})) {
       throw Error("an output names no tensor");
     }
     if (Info(output.type).output_format == 0)
@@ -141,7 +147,8 @@ bool UsesBFloat16Products(const Program& program) {
   return std::ranges::any_of(program.instructions, [&](const Instruction& instruction) {
     const bool has_panels = instruction.op == Op::kMatMulPacked || ClassOf(instruction.op) == OpClass::kConv;
     return instruction.op == Op::kMatMulBF16 ||
-           (has_panels && IsInputOf(program, instruction.operands[1], {Type::kBF16}));
+           (instruction.op == Op::kAttention && instruction.integers[kMayRound] != 0) ||
+           (has_panels && program.IsInputOf(instruction.operands[1], {Type::kBF16}));
   });
 }
 

@@ -60,6 +60,7 @@ struct Program {
     return static_cast<int>(instructions.size()) - 1;
   }
   std::vector<Type> InputTypes() const;
+  bool IsInputOf(int value, std::initializer_list<Type> types) const;
   // The instruction that gives a value, seen through copies.
   const Instruction& Source(int value) const;
 };

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <string>
 
+#include "src/program/decoder_ops.h"
 #include "src/program/panels.h"
+#include "src/program/shape_rules.h"
 #include "src/program/windows.h"
 
 namespace onnx_fuse::program {
@@ -16,22 +18,6 @@ std::string Text(const Dims& dims) {
   std::string text = "[";
   for (const int64_t dim : dims) text += (text.size() > 1 ? "," : "") + std::to_string(dim);
   return text + "]";
-}
-
-[[noreturn]] void Mismatch(std::string_view verb, const Dims& a, std::string_view joint, const Dims& b) {
-  throw Error("cannot " + std::string(verb) + " " + Text(a) + " " + std::string(joint) + " " + Text(b));
-}
-
-Dims Broadcast(const Dims& a, const Dims& b) {
-  Dims result = a.size() >= b.size() ? a : b;
-  const Dims& shorter = a.size() >= b.size() ? b : a;
-  auto dim = result.end() - std::ssize(shorter);
-  for (const int64_t other : shorter) {
-    if (*dim != other && *dim != 1 && other != 1) Mismatch("broadcast", a, "with", b);
-    if (*dim == 1) *dim = other;
-    ++dim;
-  }
-  return result;
 }
 
 Dims Reshape(const Dims& source, const Dims& target, bool zero_is_a_size) {
@@ -198,6 +184,12 @@ Dims Infer(const Program& program, const Instruction& instruction, const std::ve
       if (first.empty() || first.back() % kHadamardBlock != 0)
         Mismatch("rotate", first, "in blocks of", {kHadamardBlock});
       return first;
+    case Op::kMatMulBlocked:
+    case Op::kGatherBlocked:
+    case Op::kRotary:
+    case Op::kAppend:
+    case Op::kAttention:
+      return DecoderOpShape(instruction, shapes);
     default:  // Elementwise ops and kExpandTo.
       for (size_t i = 1; i < instruction.operands.size(); ++i) {
         if (first != shapes[instruction.operands[i]])
@@ -208,6 +200,22 @@ Dims Infer(const Program& program, const Instruction& instruction, const std::ve
 }
 
 }  // namespace
+
+[[noreturn]] void Mismatch(std::string_view verb, const Dims& a, std::string_view joint, const Dims& b) {
+  throw Error("cannot " + std::string(verb) + " " + Text(a) + " " + std::string(joint) + " " + Text(b));
+}
+
+Dims Broadcast(const Dims& a, const Dims& b) {
+  Dims result = a.size() >= b.size() ? a : b;
+  const Dims& shorter = a.size() >= b.size() ? b : a;
+  auto dim = result.end() - std::ssize(shorter);
+  for (const int64_t other : shorter) {
+    if (*dim != other && *dim != 1 && other != 1) Mismatch("broadcast", a, "with", b);
+    if (*dim == 1) *dim = other;
+    ++dim;
+  }
+  return result;
+}
 
 int64_t ElementCount(const Dims& dims) {
   int64_t nonzero = 1;
@@ -255,7 +263,7 @@ std::vector<Dims> InferShapes(const Program& program, std::span<const Dims> inpu
     if (is_input && next_input == inputs.size()) throw Error("the node has fewer inputs than its program");
     shapes.push_back(is_input ? inputs[next_input++] : Infer(program, instruction, shapes));
     if (shapes.back().size() > kMaxRank) throw Error("a tensor's rank is above " + std::to_string(kMaxRank));
-    if (!is_input || instruction.type != Type::kShape) ElementCount(shapes.back());
+    if (!is_input || !DecidesShapes(instruction.type)) ElementCount(shapes.back());
   }
   return shapes;
 }

@@ -11,8 +11,8 @@ namespace onnx_fuse::program {
 
 using Dims = std::vector<int64_t>;
 
-// The shape of every value, given each input's dimensions (for a kShape input, its values). Throws Error
-// where ONNX's ops would reject the shapes.
+// The shape of every value, given each input's dimensions (or values, if its type DecidesShapes). Throws
+// Error where ONNX's ops would reject the shapes.
 std::vector<Dims> InferShapes(const Program& program, std::span<const Dims> inputs);
 
 // Throws Error for a negative dimension, or a size that no memory could hold.

@@ -11,6 +11,7 @@
 
 #include "src/engine/elementwise/strip-inl.h"
 #include "src/engine/machine/prefetcher.h"
+#include "src/engine/vector/quads-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnx_fuse::engine::HWY_NAMESPACE {
@@ -125,22 +126,7 @@ HWY_INLINE void LoadInterleaved(const Site& site, Strip& strip) {
   }
 }
 
-// Four floats from each of Lanes / 4 addresses.
-template <class Tag>
-HWY_INLINE hn::Vec<Tag> LoadQuads(Tag tag, char* start, int64_t stride) {
-  constexpr int kQuads = HWY_MAX_LANES_D(Tag) / 4;
-  if constexpr (kQuads == 1) {
-    return hn::LoadU(tag, Floats(start));
-  } else {
-    const hn::Half<Tag> half;
-    return hn::Combine(tag, LoadQuads(half, start + kQuads / 2 * stride, stride),
-                       LoadQuads(half, start, stride));
-  }
-}
-
-// Transposes 4 × 4 blocks, which needs no shuffle across 128-bit lanes.
 HWY_INLINE void LoadTransposed(const Site& site, Strip& strip) {
-  const hn::Repartition<double, D> pairs;
   const int64_t stride = site.step->first.column_stride;
   char* const start = site.Address(site.step->first);
 #pragma GCC unroll 2
@@ -148,15 +134,9 @@ HWY_INLINE void LoadTransposed(const Site& site, Strip& strip) {
     V columns[4];
 #pragma GCC unroll 4
     for (int k = 0; k < 4; ++k)
-      columns[k] = LoadQuads(D(), start + j * sizeof(float) + k * stride, 4 * stride);
-    const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(D(), columns[0], columns[1]));
-    const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(D(), columns[2], columns[3]));
-    const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(D(), columns[0], columns[1]));
-    const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(D(), columns[2], columns[3]));
-    strip[j] = hn::BitCast(D(), hn::InterleaveLower(pairs, low01, low23));
-    strip[j + 1] = hn::BitCast(D(), hn::InterleaveUpper(pairs, low01, low23));
-    strip[j + 2] = hn::BitCast(D(), hn::InterleaveLower(pairs, high01, high23));
-    strip[j + 3] = hn::BitCast(D(), hn::InterleaveUpper(pairs, high01, high23));
+      columns[k] = LoadQuads([&](int quad) { return Floats(start + (4 * quad + k) * stride) + j; });
+    TransposeQuads(columns);
+    ONNX_FUSE_UNROLLED(k, 4) strip[j + k] = columns[k];
   }
 }
 

@@ -18,15 +18,9 @@ class Gather final : public Routine {
 
   void Run(const Call& call) const override {
     for (int64_t row = 0; row < call.size[0]; ++row) {
-      const char* stored = call.data[kIndices] + row * call.strides[kIndices][0];
-      const int64_t index = call.types[kIndices] == Type::kI64 ? *reinterpret_cast<const int64_t*>(stored)
-                                                               : *reinterpret_cast<const int32_t*>(stored);
-      if (index < -table_rows_ || index >= table_rows_) {
-        throw program::Error("index " + std::to_string(index) + " is out of range for a table of " +
-                             std::to_string(table_rows_) + " rows");
-      }
-      std::memcpy(call.data[kResult] + row * call.strides[kResult][0],
-                  call.data[kTable] + (index < 0 ? index + table_rows_ : index) * row_bytes_,
+      const int64_t index =
+          RowIndex(call.data[kIndices] + row * call.strides[kIndices][0], call.types[kIndices], table_rows_);
+      std::memcpy(call.data[kResult] + row * call.strides[kResult][0], call.data[kTable] + index * row_bytes_,
                   call.size[1] * Info(call.types[kTable]).bytes);
     }
   }
@@ -39,6 +33,16 @@ class Gather final : public Routine {
 };
 
 }  // namespace
+
+int64_t RowIndex(const char* stored, Type type, int64_t rows) {
+  const int64_t index = type == Type::kI64 ? *reinterpret_cast<const int64_t*>(stored)
+                                           : *reinterpret_cast<const int32_t*>(stored);
+  if (index < -rows || index >= rows) {
+    throw program::Error("index " + std::to_string(index) + " is out of range for a table of " +
+                         std::to_string(rows) + " rows");
+  }
+  return index < 0 ? index + rows : index;
+}
 
 RoutineLoop GatherLoop(const Request& request) {
   const Type type = request.Source(0).type;

@@ -28,8 +28,7 @@ std::vector<State> FindConstants(const Program& program, std::span<const std::op
                                                                            : std::max(state, states[operand]);
     if (instruction.op == Op::kInput) {
       const std::optional<Dims>& dims = *next_input++;
-      state = dims && (instruction.type == program::Type::kShape ||
-                       program::ElementCount(*dims) <= kMostKeptElements)
+      state = dims && (DecidesShapes(instruction.type) || program::ElementCount(*dims) <= kMostKeptElements)
                   ? State::kStored
                   : State::kVaries;
     } else if (IsRoutine(instruction.op) || instruction.op == Op::kExpand ||

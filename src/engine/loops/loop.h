@@ -34,6 +34,7 @@ struct Access {
   int64_t offset;
   Dims strides;
   bool writes = false;
+  bool may_be_result = false;  // As in a Reading.
 };
 
 // One node of a loop's body: a load (kInput), a constant or an elementwise op on earlier nodes.

@@ -20,10 +20,10 @@ using program::Program;
 class Lowering {
  public:
   Lowering(const Program& program, std::span<const Dims> shapes, const Machine& machine,
-           RoutineFactory make_routine)
+           const RoutineFactory& make_routine)
       : program_(program), shapes_(shapes), tuning_(machine) {
     for (int value = 0; value < std::ssize(shapes); ++value) {
-      const bool is_shape = At(value).op == Op::kInput && At(value).type == Type::kShape;
+      const bool is_shape = At(value).op == Op::kInput && DecidesShapes(At(value).type);
       sizes_.push_back(is_shape ? 0 : program::ElementCount(shapes[value]));
     }
     stored_ = ChooseStored(program, sizes_);
@@ -79,7 +79,7 @@ class Lowering {
   }
 
   // The later of two routines gets the Add that joins them, since the earlier one's result is ready by then.
-  void MakeRoutines(const Machine& machine, RoutineFactory make_routine) {
+  void MakeRoutines(const Machine& machine, const RoutineFactory& make_routine) {
     EpilogueFinder epilogues(program_, shapes_);
     for (int value = static_cast<int>(shapes_.size()) - 1; value >= 0; --value) {
       if (!IsRoutine(At(value).op) || sizes_[value] == 0 || ConstantOf(value)) continue;
@@ -276,7 +276,8 @@ class Lowering {
   void ResolveReading(int access, int copy, const Reading& reading) {
     int value = At(copy).operands[0];
     std::optional<Index> position = PositionOf(access);
-    for (; position && IsView(At(value).op) && !stored_[value]; value = At(value).operands[0]) {
+    for (; position && sizes_[value] > 0 && IsView(At(value).op) && !stored_[value];
+         value = At(value).operands[0]) {
       position = ThroughView(value, *position);
     }
     if (split_) return;
@@ -285,7 +286,8 @@ class Lowering {
     if (position && stored_[value] && !ConstantOf(value) &&
         reading.type.value_or(StoredType(value)) == StoredType(value) &&
         (reading.unit_axis < 0 || position->strides[unit_axis] == 1 || loop_.extents[unit_axis] == 1)) {
-      loop_.accesses[access] = {BufferOf(value), position->offset, position->strides};
+      loop_.accesses[access] = {BufferOf(value), position->offset, position->strides, false,
+                                reading.may_be_result};
       return;
     }
     loop_.accesses[access].buffer = BufferOf(copy);
@@ -373,7 +375,7 @@ class Lowering {
 }  // namespace
 
 Loops Lower(const Program& program, std::span<const Dims> shapes, const Machine& machine,
-            RoutineFactory make_routine) {
+            const RoutineFactory& make_routine) {
   return Lowering(program, shapes, machine, make_routine).Run();
 }
 

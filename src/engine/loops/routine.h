@@ -127,6 +127,7 @@ struct Reading {
   int unit_axis = -1;        // If set, the elements must be consecutive along this axis of the loop.
   std::optional<Type> type;  // If not set, any.
   std::optional<Preparation> preparation;  // If set, the operand is an input, and the routine gets this form.
+  bool may_be_result = false;              // Whether the routine works if the result is the same memory.
 };
 
 // An instruction at known shapes.
@@ -153,7 +154,7 @@ struct Request {
   }
 };
 
-using RoutineFactory = RoutineLoop (*)(const Request& request);
+using RoutineFactory = std::function<RoutineLoop(const Request& request)>;
 
 }  // namespace onnx_fuse::engine
 

@@ -9,17 +9,11 @@
 #define HWY_TARGET_INCLUDE "src/engine/product/computed_operands.cc"
 #include "hwy/foreach_target.h"
 // This must follow foreach_target.h.
-#include "src/engine/vector/vector-inl.h"
+#include "src/engine/product/dot-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnx_fuse::engine::HWY_NAMESPACE {
 namespace {
-
-// Up to a vector of a row, from the given column, and zeros past its end.
-HWY_INLINE V LoadFrom(const float* row, int64_t column, int64_t length) {
-  if (column + kLanes <= length) return hn::LoadU(D(), row + column);
-  return hn::LoadN(D(), row + column, std::max<int64_t>(length - column, 0));
-}
 
 int64_t DepthThatMatters(const FloatRows& a, const FloatRows& b) {
   int64_t depth = 1;
@@ -47,14 +41,6 @@ void CopyPanel(const FloatRows& b, char* panel) {
 }
 
 #if HWY_TARGET == HWY_AVX3
-using DBits = hn::Repartition<uint16_t, D>;
-
-HWY_INLINE hn::Vec<DBits> RoundBoth(V first, V second) {
-  hn::Vec<DBits> rounded;
-  asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(rounded.raw) : "v"(second.raw), "v"(first.raw));
-  return rounded;
-}
-
 void RowsToBFloat16(const FloatRows& a, char* rounded, int64_t stride) {
   for (int64_t row = 0; row < a.rows; ++row, rounded += stride) {
     for (int64_t k = 0; k < a.columns; k += 2 * kLanes) {
@@ -67,17 +53,12 @@ void RowsToBFloat16(const FloatRows& a, char* rounded, int64_t stride) {
 void PanelsToBFloat16(const FloatRows& b, char* panels) {
   static_assert(kLanes == program::kPanelWidth);
   const program::Panels layout{program::Type::kBF16, b.rows, b.columns};
-  // Lane i of both rows becomes neighbours.
-  const auto lane = hn::Iota(DBits(), 0);
-  const auto zip = hn::IndicesFromVec(
-      DBits(), hn::ShiftRight<1>(lane) + hn::ShiftLeft<4>(hn::And(lane, hn::Set(DBits(), 1))));
   for (int64_t k = 0; k < b.rows; k += 2) {
     const int64_t odd_length = k + 1 < b.rows ? b.columns : 0;
     for (int64_t column = 0; column < b.columns; column += kLanes) {
       const auto both =
-          RoundBoth(LoadFrom(b.Row(k), column, b.columns), LoadFrom(b.Row(k + 1), column, odd_length));
-      hn::StoreU(hn::TableLookupLanes(both, zip), DBits(),
-                 reinterpret_cast<uint16_t*>(panels) + layout.At(k, column));
+          RoundToPairs(LoadFrom(b.Row(k), column, b.columns), LoadFrom(b.Row(k + 1), column, odd_length));
+      hn::StoreU(both, DBits(), reinterpret_cast<uint16_t*>(panels) + layout.At(k, column));
     }
   }
 }

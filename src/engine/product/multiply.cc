@@ -116,8 +116,8 @@ void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_
     for (int64_t sum = first_sum; sum < end_sum; ++sum) {
       patch.runs = depth.runs_ + depth.sum_ends_[sum];
       patch.runs_end = depth.runs_ + depth.sum_ends_[sum + 1];
-      patch.accumulates = sum > 0;
-      patch.finishes = sum + 1 == depth.sums_;
+      patch.accumulates = sum > 0 || product.accumulates;
+      patch.finishes = sum + 1 == depth.sums_ && product.finishes;
       if (lines_per_patch > 0) prefetcher.Fetch(static_cast<int>(lines_per_patch * patch.repeats));
       function(patch);
       patch.upcoming += depth.longest_sum_ * patch.upcoming_stride;

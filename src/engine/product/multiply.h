@@ -61,6 +61,9 @@ struct Product {
   const Destination& to;
   int64_t a_offset = 0;      // Added to each row's start.
   int64_t first_column = 0;  // In the destination.
+  // A product may be one pass over a longer depth.
+  bool accumulates = false;
+  bool finishes = true;
 };
 
 // The micro-kernel for one type of weights on one machine.

@@ -6,6 +6,7 @@
 
 #include "src/engine/loops/normalize.h"
 #include "src/engine/schedule/schedule.h"
+#include "src/program/decoder_ops.h"
 
 namespace onnx_fuse::engine {
 namespace {
@@ -16,7 +17,35 @@ constexpr size_t kPlansKept = 128;
 }  // namespace
 
 Kernel::Kernel(const program::Program& program, const Machine& machine)
-    : program_(Normalize(program)), input_types_(program.InputTypes()), machine_(machine) {}
+    : program_(Normalize(program)), input_types_(program.InputTypes()), machine_(machine) {
+  const auto port = [&](int value) {
+    return static_cast<int>(std::ranges::count(std::span(program.instructions).first(value), Op::kInput,
+                                               &program::Instruction::op));
+  };
+  for (const program::Instruction& instruction : program.instructions) {
+    if (instruction.op == Op::kAppend)
+      caches_.push_back(
+          {port(instruction.operands[program::kPast]), port(instruction.operands[program::kLength])});
+  }
+}
+
+// A length that fits all caches changes no shape. It is written as 0, so that one plan serves as they fill.
+std::span<const int64_t> Kernel::WithoutFilling(std::span<const int64_t> shapes, Dims& copy) const {
+  if (caches_.empty()) return shapes;
+  copy.assign(shapes.begin(), shapes.end());
+  const auto numbers = [&](int input) {
+    int64_t* next = copy.data();
+    for (; input > 0; --input) next += 1 + *next;
+    return std::span(next + 1, *next);
+  };
+  for (const auto& [past, length] : caches_) {
+    if (numbers(past).size() < 2 || numbers(length).size() != 1 ||
+        numbers(length)[0] > numbers(past).end()[-2])
+      return shapes;
+  }
+  for (const Cache& cache : caches_) numbers(cache.length)[0] = 0;
+  return copy;
+}
 
 Dims Kernel::KeyOf(std::span<const Dims> inputs) {
   Dims key;
@@ -38,6 +67,8 @@ std::shared_ptr<const Plan> Kernel::FindRecent(std::span<const int64_t> shapes, 
 }
 
 std::shared_ptr<const Plan> Kernel::PlanFor(std::span<const int64_t> shapes, int threads) {
+  thread_local Dims copy;
+  shapes = WithoutFilling(shapes, copy);
   if (std::shared_ptr<const Plan> plan = FindRecent(shapes, threads)) return plan;
   std::vector<Dims> inputs;
   for (auto next = shapes.begin(); next != shapes.end(); next += 1 + *next)

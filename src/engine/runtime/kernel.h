@@ -16,8 +16,8 @@ class Kernel {
  public:
   Kernel(const program::Program& program, const Machine& machine);
 
-  // `shapes` holds, for each input, a count and then that many numbers: the dimensions or, for a kShape
-  // input, the values. Throws program::Error if they do not fit the program.
+  // `shapes` holds, for each input, a count and then that many numbers: the dimensions or, if its type
+  // DecidesShapes, the values. Throws program::Error if they do not fit the program.
   std::shared_ptr<const Plan> PlanFor(std::span<const int64_t> shapes, int threads);
   std::shared_ptr<const Plan> PlanFor(std::span<const int64_t> shapes) {
     return PlanFor(shapes, machine_.threads);
@@ -34,11 +34,19 @@ class Kernel {
     std::shared_ptr<const Plan> plan;
   };
 
+  // The inputs of an `append`.
+  struct Cache {
+    int past;
+    int length;
+  };
+
+  std::span<const int64_t> WithoutFilling(std::span<const int64_t> shapes, Dims& copy) const;
   std::shared_ptr<const Plan> FindRecent(std::span<const int64_t> shapes, int threads);
 
   const program::Program program_;
   const std::vector<Type> input_types_;
   const Machine machine_;
+  std::vector<Cache> caches_;
   std::mutex mutex_;           // Never held while planning.
   std::vector<Entry> recent_;  // The latest first.
 };

@@ -5,6 +5,18 @@
 #include "src/engine/machine/integer.h"
 
 namespace onnx_fuse::engine {
+namespace {
+
+// Whether all that reads the input is a routine that writes the output, and is made to do so in place.
+bool IsUpdatedInPlace(const Loops& loops, int input, int output) {
+  return std::ranges::all_of(loops.loops, [&](const Loop& loop) {
+    return std::ranges::all_of(loop.accesses, [&](const Access& access) {
+      return access.buffer != input || (access.may_be_result && loop.accesses[0].buffer == output);
+    });
+  });
+}
+
+}  // namespace
 
 std::vector<Life> FindLives(const Loops& loops, std::span<const Group> groups) {
   std::vector<Life> lives(loops.buffers.size());
@@ -28,6 +40,9 @@ bool MayAlias(const Loops& loops, std::span<const Group> groups, std::span<const
   const Life& written = lives[output];
   // No loop writes an empty output.
   if (read.last_group < written.first_group || written.first < 0) return true;
+  if (loops.buffers[input].elements == loops.buffers[output].elements &&
+      IsUpdatedInPlace(loops, input, output))
+    return true;
   if (read.last > written.first || read.last_group != written.first_group) return false;
   if (loops.buffers[input].type != loops.buffers[output].type) return false;
   // Within the group, all must walk both buffers whole and in order, and so cut them into the same tiles.

@@ -3,15 +3,25 @@
 #include <algorithm>
 #include <utility>
 
+#include "src/engine/attention/append.h"
+#include "src/engine/attention/rotary.h"
+#include "src/engine/attention/stages.h"
+#include "src/engine/blocked/gather.h"
+#include "src/engine/blocked/matmul.h"
 #include "src/engine/conv/conv.h"
 #include "src/engine/gather/gather.h"
+#include "src/engine/loops/lower.h"
+#include "src/engine/loops/stages.h"
 #include "src/engine/product/hadamard.h"
 #include "src/engine/product/matmul.h"
 
 namespace onnx_fuse::engine {
 namespace {
 
-constexpr std::pair<Op, RoutineFactory> kRoutines[] = {
+using Row = std::pair<Op, RoutineLoop (*)(const Request&)>;
+
+// Each routine op has a row here, or a rule below that always takes it.
+constexpr Row kRoutines[] = {
     {Op::kGather, GatherLoop},
     {Op::kMatMul, MatMulLoop},
     {Op::kMatMulBF16, MatMulLoop},
@@ -28,16 +38,25 @@ constexpr std::pair<Op, RoutineFactory> kRoutines[] = {
     {Op::kPad, ResampleLoop},
     {Op::kResize, ResampleLoop},
     {Op::kResizeTo, ResampleLoop},
+    {Op::kMatMulBlocked, BlockedMatMulLoop},
+    {Op::kGatherBlocked, BlockedGatherLoop},
+    {Op::kRotary, RotaryLoop},
+    {Op::kAppend, AppendLoop},
 };
 
-static_assert(std::size(kRoutines) ==
-              std::ranges::count_if(program::kOps, program::IsRoutine, &program::OpInfo::op));
+constexpr StagedProgram::Rule kStagingRules[] = {StageBlockedMatMul, StageAttention, StageSpelledAttention};
 
 }  // namespace
 
-RoutineLoop MakeRoutine(const Request& request) {
-  return std::ranges::find(kRoutines, request.instruction().op, &std::pair<Op, RoutineFactory>::first)
-      ->second(request);
+Loops LowerInStages(const program::Program& program, std::span<const Dims> shapes, const Machine& machine) {
+  const StagedProgram staged(program, shapes, machine, kStagingRules);
+  Loops loops = Lower(staged.program(), staged.shapes(), machine, [&](const Request& request) {
+    const Op op = request.instruction().op;
+    return op == Op::kStage ? staged.MakeStage(request)
+                            : std::ranges::find(kRoutines, op, &Row::first)->second(request);
+  });
+  for (Preparation& preparation : loops.preparations) preparation.value = staged.Origin(preparation.value);
+  return loops;
 }
 
 }  // namespace onnx_fuse::engine

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "src/engine/loops/lower.h"
 #include "src/engine/machine/integer.h"
 #include "src/engine/schedule/grouping.h"
 #include "src/engine/schedule/memory.h"
@@ -161,7 +160,7 @@ Plan MakePlan(const program::Program& program, std::span<const Dims> inputs, con
     plan.output_shapes.push_back(shapes[value]);
     plan.output_bytes.push_back(program::ElementCount(shapes[value]) * Info(type).bytes);
   }
-  Scheduler(Lower(program, shapes, machine, MakeRoutine), machine, plan).Run();
+  Scheduler(LowerInStages(program, shapes, machine), machine, plan).Run();
   return plan;
 }
 

@@ -7,6 +7,7 @@
 #define ONNX_FUSE_SRC_ENGINE_VECTOR_VECTOR_INL_H_
 #endif
 
+#include <algorithm>
 #include <limits>
 
 #include "hwy/highway.h"
@@ -29,6 +30,12 @@ inline constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 
 HWY_INLINE V Splat(float value) { return hn::Set(D(), value); }
 HWY_INLINE V Truth(M mask) { return hn::IfThenElseZero(mask, Splat(1)); }
+
+// Up to a vector of a row, from the given column, and zeros past its end.
+HWY_INLINE V LoadFrom(const float* row, int64_t column, int64_t length) {
+  if (column + kLanes <= length) return hn::LoadU(D(), row + column);
+  return hn::LoadN(D(), row + column, std::max<int64_t>(length - column, 0));
+}
 
 // Bounds that let a NaN in x through. x86 returns the second operand when either is NaN.
 HWY_INLINE V AtLeast(V x, V low) { return HWY_ARCH_X86 ? hn::Max(low, x) : hn::IfThenElse(x < low, low, x); }

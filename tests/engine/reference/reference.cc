@@ -38,8 +38,6 @@ int64_t Flat(const Dims& dims, const Dims& at) {
   return index;
 }
 
-const Number& At(const Array& array, const Dims& at) { return array.numbers[Flat(array.dims, at)]; }
-
 // Whether the ends of a range of operands could miss what the op does within it.
 bool MayHideAJump(Op op, const Number* operands, int count) {
   using enum Op;
@@ -190,6 +188,8 @@ Number Element(const Step& step, const Dims& at, int64_t index) {
     case Op::kMatMulPacked:
     case Op::kMatMulInteger:
       return MatMul(step, at);
+    case Op::kMatMulBlocked:
+      return DecoderElement(step, at, index);
     case Op::kHadamard:
       return Hadamard(step, index);
     default:
@@ -206,6 +206,8 @@ Number Element(const Step& step, const Dims& at, int64_t index) {
       return View(step, at);
     case OpClass::kConcat:
       return Concat(step, at);
+    case OpClass::kRoutine:
+      return DecoderElement(step, at, index);
     case OpClass::kConv:
     case OpClass::kWindow:
       return ImageElement(step, at);
@@ -257,6 +259,8 @@ Number Less(const Number& number, const Number& zero, Type range) {
 
 }  // namespace
 
+const Number& At(const Array& array, const Dims& at) { return array.numbers[Flat(array.dims, at)]; }
+
 void Sum::Add(const Number& a, const Number& b) {
   total_.value += a.value * b.value;
   total_.error +=
@@ -290,7 +294,7 @@ Number RoundedTo(Type type, const Number& number) {
 
 Array Decode(Type type, const Dims& dims, const void* data) {
   Array array{dims};
-  const int64_t count = type == Type::kShape ? 0 : program::ElementCount(dims);
+  const int64_t count = DecidesShapes(type) ? 0 : program::ElementCount(dims);
   for (int64_t i = 0; i < count; ++i)
     array.numbers.push_back({DecodeElement(type, static_cast<const char*>(data) + i * Info(type).bytes)});
   return array;

@@ -44,6 +44,9 @@ struct Array {
   std::vector<Number> numbers;
 };
 
+// Broadcasts, so `at` may have more axes.
+const Number& At(const Array& array, const Dims& at);
+
 Array Decode(program::Type type, const Dims& dims, const void* data);
 
 // An instruction, with the values before it.
@@ -64,6 +67,8 @@ struct Step {
 
 // The element of an image op's result at these coordinates.
 Number ImageElement(const Step& step, const Dims& at);
+// The same for the ops of decoders. `index` is the flat position.
+Number DecoderElement(const Step& step, const Dims& at, int64_t index);
 
 // The outputs. `inputs` are as InferShapes takes them, and `data` holds their elements.
 std::vector<Array> Evaluate(const program::Program& program, std::span<const Dims> inputs,

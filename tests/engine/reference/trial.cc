@@ -101,7 +101,7 @@ std::vector<std::string> Results(const Case& test, std::span<const Dims> shapes,
 bool IsTooLarge(const Case& test, std::span<const Dims> shapes) {
   for (size_t value = 0; value < shapes.size(); ++value) {
     const program::Instruction& instruction = test.program.instructions[value];
-    if (instruction.op == Op::kInput && instruction.type == Type::kShape) continue;
+    if (instruction.op == Op::kInput && DecidesShapes(instruction.type)) continue;
     auto work = static_cast<double>(program::ElementCount(shapes[value]));
     if (work > kMostElementsRun) return true;
     if (IsProduct(instruction.op) || ClassOf(instruction.op) == program::OpClass::kConv)

@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "src/engine/product/kernels/bfloat16.cc"
 #include "hwy/foreach_target.h"
 // This must follow foreach_target.h.
+#include "src/engine/product/dot-inl.h"
 #include "src/engine/product/patch-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -35,10 +36,7 @@ constexpr Patches kBFloat16Split = kPatchesOf<Split>;
 struct Dot : WordSteps {
   using Sum = V;
   static constexpr Activations kActivations = Activations::kBFloat16;
-  HWY_INLINE static V Add(V factor, V weights, V sum) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(factor.raw), "v"(weights.raw));
-    return sum;
-  }
+  HWY_INLINE static V Add(V factor, V weights, V sum) { return DotBFloat16(factor, weights, sum); }
 };
 
 constexpr Patches kBFloat16Dot = kPatchesOf<Dot>;

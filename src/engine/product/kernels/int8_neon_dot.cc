@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "src/engine/product/kernels/int8_neon_dot.cc"
 #include "hwy/foreach_target.h"
 // This must follow foreach_target.h.
+#include "src/engine/product/dot-inl.h"
 #include "src/engine/product/patch-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -13,16 +14,10 @@ namespace onnx_fuse::engine::HWY_NAMESPACE {
 namespace {
 
 #if HWY_ARCH_ARM_A64
-// In assembly, so that the rest of the file needs no more than NEON.
 struct Dot : WordSteps {
   using Sum = VI;
   static constexpr Activations kActivations = Activations::kInt8;
-  HWY_INLINE static VI Add(V factor, V weights, VI sum) {
-    asm(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sum.raw)
-        : "w"(factor.raw), "w"(weights.raw));
-    return sum;
-  }
+  HWY_INLINE static VI Add(V factor, V weights, VI sum) { return DotSigned(factor, weights, sum); }
 };
 
 constexpr Patches kInt8NeonDot = kPatchesOf<Dot>;

@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "src/engine/product/kernels/int8_vnni.cc"
 #include "hwy/foreach_target.h"
 // This must follow foreach_target.h.
+#include "src/engine/product/dot-inl.h"
 #include "src/engine/product/patch-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -13,20 +14,10 @@ namespace onnx_fuse::engine::HWY_NAMESPACE {
 namespace {
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-// In assembly, since Highway has no target for AVX-VNNI.
-HWY_INLINE VI Dot(V unsigned_bytes, V signed_bytes, VI sum) {
-#if HWY_TARGET == HWY_AVX3
-  asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
-#else
-  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(unsigned_bytes.raw), "x"(signed_bytes.raw));
-#endif
-  return sum;
-}
-
 struct Vnni : WordSteps {
   using Sum = VI;
   static constexpr Activations kActivations = Activations::kUint8;
-  HWY_INLINE static VI Add(V factor, V weights, VI sum) { return Dot(factor, weights, sum); }
+  HWY_INLINE static VI Add(V factor, V weights, VI sum) { return DotUnsignedBySigned(factor, weights, sum); }
 };
 
 constexpr Patches kInt8Vnni = kPatchesOf<Vnni>;
