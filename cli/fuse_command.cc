@@ -168,7 +168,8 @@ void AddOptimizeFlags(CLI::App& app, Options& options) {
             {{"float32", Precision::kFloat32},
              {"bf16", Precision::kBfloat16},
              {"fp16", Precision::kFloat16},
-             {"int8", Precision::kInt8}},
+             {"int8", Precision::kInt8},
+             {"int4", Precision::kInt4}},
             "The type of the weights; float32 by default");
   AddList(app, "--keep-float", options.keep_float,
           "Spare these nodes from --precision; * and ? are wildcards");

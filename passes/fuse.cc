@@ -20,7 +20,9 @@ namespace {
 
 // Cast knows bfloat16 from opset 13, and reductions take axes from the end from 11.
 int OldestOpsetFor(const Options& options) {
-  if (options.precision == Precision::kBfloat16 && options.target == Target::kFused) return 13;
+  if ((options.precision == Precision::kBfloat16 && options.target == Target::kFused) ||
+      options.precision == Precision::kInt4)
+    return 13;
   return options.precision == Precision::kInt8 ? 11 : 0;
 }
 

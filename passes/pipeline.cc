@@ -17,7 +17,7 @@ Pipeline DefaultPipeline() {
                           /*repeat=*/true};
   // Last, because a fused node is opaque to the passes above. Fusing may bring leftovers side by side.
   const Stage fuse = {.passes = {UseStandardOps(), FuseRegions()}, .repeat = true};
-  return {unpack, simplify, {{StoreFloat16(), QuantizeInt8(), RoundOperands()}}, fuse};
+  return {unpack, simplify, {{StoreFloat16(), QuantizeInt8(), QuantizeInt4(), RoundOperands()}}, fuse};
 }
 
 }  // namespace onnx_fuse

@@ -57,6 +57,20 @@ QUANTIZED_CONV = """(int8[1, 5, 6, 6] x, int8[18, 5, 3, 3] w) => (int8[1, 18, 4,
   real = DequantizeLinear(x, scale, zero)  filters = DequantizeLinear(w, scale)  sums = Conv(real, filters)
   y = QuantizeLinear(sums, y_scale, zero) }"""
 
+BLOCKED = """(int64[2, 3] ids, uint8[20, 2, 16] w, float[20, 2] w_scales) => (float[2, 3, 20] y)
+  <int64[2] flat = {20, 32}> {
+  table = Reshape(w, flat)  x = com.microsoft.GatherBlockQuantized <block_size = 32> (table, ids, w_scales)
+  y = com.microsoft.MatMulNBits <K = 64, N = 20, bits = 4, block_size = 32> (x, w, w_scales) }"""
+
+ROUNDED = """(float[11, 48] x, uint8[20, 3, 8] w, float[60] w_scales, uint8[40] w_zeros) => (float[11, 20] y) {
+  y = com.microsoft.MatMulNBits <K = 48, N = 20, bits = 4, block_size = 16, accuracy_level = 4>
+      (x, w, w_scales, w_zeros) }"""
+
+CACHED = """(float[1, 1, 64] qkv, float[1, 1, 5, 16] k, float[1, 1, 5, 16] v, float[8, 8] w_cos, float[8, 8] w_sin)
+  => (float[1, 1, 32] y, float[1, 1, 6, 16] all_k, float[1, 1, 6, 16] all_v) <int32[1] last = {5}, int32 total = {6}> {
+  y, all_k, all_v = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1, do_rotary = 1>
+      (qkv, "", "", k, v, last, total, w_cos, w_sin) }"""
+
 CASES = {
     "elementwise": Case(ELEMENTWISE),
     "norm": Case(NORM),
@@ -69,17 +83,21 @@ CASES = {
     "conv": Case(CONV),
     "conv_integer": Case(QUANTIZED_CONV, 0),
     "matmul_int8": Case(WIDE_LINEAR, 2**-5, ("--precision", "int8")),
+    "blocked": Case(BLOCKED),
+    "blocked_rounded": Case(ROUNDED, 2**-6),
+    "cached_attention": Case(CACHED),
 }
 
 
 def write(command: str, path: Path, case: Case) -> None:
-    model = onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 20]> g ' + case.graph)
+    model = onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 20, "com.microsoft": 1]> g ' + case.graph)
     random = np.random.default_rng(0)
     arrays = {}
     for value in list(model.graph.input):
         tensor = value.type.tensor_type
         array = random.uniform(-2, 2, [dim.dim_value for dim in tensor.shape.dim])
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        array = (array + 2) * 64 if dtype == np.uint8 else array
         arrays[value.name] = array > 0 if dtype.kind == "b" else array.astype(dtype)
         if value.name.startswith("w"):
             model.graph.initializer.append(onnx.numpy_helper.from_array(arrays.pop(value.name), value.name))

@@ -16,7 +16,7 @@ enum class Target {
 };
 
 // docs/precision.md says what each does.
-enum class Precision { kFloat32, kBfloat16, kFloat16, kInt8 };
+enum class Precision { kFloat32, kBfloat16, kFloat16, kInt8, kInt4 };
 
 struct Options {
   Target target = Target::kFused;

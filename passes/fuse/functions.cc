@@ -35,7 +35,7 @@ class BodyWriter {
     Import(model, "");
     for (const Node* node : region) {
       Import(model, node->domain());
-      Copy(*node);
+      IsPlainBlockedLookup(*node) ? SpellBlockedLookup(*node) : Copy(*node);
     }
     // ONNX Runtime 1.18 and 1.20 make the same name for the unnamed nodes of different calls.
     for (int i = 0; i < function_.node_size(); ++i) function_.mutable_node(i)->set_name(absl::StrCat("n", i));
@@ -162,6 +162,39 @@ class BodyWriter {
     if (!names_.contains(value))
       names_[value] = value->constant() != nullptr ? Constant(*value->constant()) : FreshName();
     return names_[value];
+  }
+
+  bool IsPlainBlockedLookup(const Node& node) const {
+    return node.Is("GatherBlockQuantized", kMicrosoftDomain) && node.Int("bits", 4) == 4 &&
+           node.input(3) == nullptr && node.input(1)->rank() >= 0 &&
+           node.output()->element_type() == ElementType::kFloat32 && opset_ >= 13;
+  }
+
+  // In standard ops, since --precision int4 brings this op to models that older runtimes could load.
+  void SpellBlockedLookup(const Node& node) {
+    const auto op = [&](const char* op_type, const std::vector<std::string>& inputs) {
+      return Add(op_type, inputs).output(0);
+    };
+    const auto floats = [&](const std::vector<float>& values) {
+      return Constant(Tensor::From(ElementType::kFloat32, {std::ssize(values)}, values));
+    };
+    const auto shaped = [&](const std::string& name, std::vector<int64_t> last) {
+      last.insert(last.begin(), node.input(1)->rank(), 0);
+      return Reshape(name, last);
+    };
+    const auto rows = [&](int input) {
+      return op("Gather", {NameOf(node.input(input)), NameOf(node.input(1))});
+    };
+    const int64_t bytes = node.input(0)->shape()->back().value();
+    const int64_t block = node.Int("block_size", 128);
+    // Each byte, and its high half. Taking away the next sixteens leaves both codes.
+    const std::string shifted =
+        op("Floor", {op("Div", {shaped(Cast(rows(0), ElementType::kFloat32), {bytes, 1}), floats({1, 16})})});
+    const std::string sixteens = op("Mul", {op("Floor", {op("Div", {shifted, floats({16})})}), floats({16})});
+    const std::string centred =
+        shaped(op("Sub", {op("Sub", {shifted, sixteens}), floats({8})}), {2 * bytes / block, block});
+    shaped(op("Mul", {centred, shaped(rows(2), {2 * bytes / block, 1})}), {2 * bytes});
+    function_.mutable_node()->rbegin()->set_output(0, NameOf(node.output()));
   }
 
   void Copy(const Node& node) {

@@ -39,7 +39,7 @@ Value* StoredCodes(Value* table) {
   return reshape != nullptr ? reshape->input(0) : table;
 }
 
-Objection ObjectToWeight(const Node& node, const Weight& weight) {
+Objection ObjectToWeight(const Weight& weight) {
   const auto& [layout, codes, scales, zeros] = weight;
   if (!layout.IsValid()) return UnsupportedOp("The kernels take 4 or 8 bits, in blocks of 16 to 256.");
   if (zeros != nullptr && zeros->element_type() != ElementType::kUint8)
@@ -77,7 +77,7 @@ Objection MatMulNBits(Node& node, Builder& builder) {
                       node.input(kCodes),
                       node.input(kScales),
                       node.input(kZeros)};
-  if (Objection objection = ObjectToWeight(node, weight)) return objection;
+  if (Objection objection = ObjectToWeight(weight)) return objection;
   // The lower levels allow 16-bit floats, which are no quicker.
   constexpr int64_t kInt8Level = 4;
   std::vector<int64_t> integers = weight.layout.Integers();
@@ -105,7 +105,7 @@ Objection GatherBlockQuantized(Node& node, Builder& builder) {
                       node.input(0),
                       node.input(2),
                       node.input(3)};
-  if (Objection objection = ObjectToWeight(node, weight)) return objection;
+  if (Objection objection = ObjectToWeight(weight)) return objection;
   return Defined(node, builder,
                  builder.Emit(Op::kGatherBlocked, WithWeight(builder.Input({indices}), weight, builder),
                               weight.layout.Integers()));

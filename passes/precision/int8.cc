@@ -7,12 +7,11 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "onnx_fuse/rewriter.h"
-#include "passes/fuse/spared.h"
 #include "passes/fuse/weighted.h"
 #include "passes/precision/int8_weights.h"
+#include "passes/precision/matrix_readers.h"
 #include "passes/precision/passes.h"
 #include "passes/simplify/match.h"
-#include "src/ir/operands.h"
 #include "src/program/ops.h"
 
 namespace onnx_fuse {
@@ -40,12 +39,6 @@ Value* ReducedRows(Rewriter& rewriter, const char* op_type, Value* x) {
   return rewriter.Op(op_type, {x}, {{"axes", std::vector<int64_t>{-1}}});
 }
 
-// A product's reading of a matrix, whose vectors are its columns unless it is transposed.
-struct Reading {
-  Node* node;
-  bool transposed;
-};
-
 class Int8 {
  public:
   Int8(Model& model, const Options& options) : model_(model), options_(options) {}
@@ -62,59 +55,19 @@ class Int8 {
     Value* scales;
   };
 
-  bool Wants(const Node& node) const {
-    return node.output() != nullptr && fuse::PrecisionOf(node, options_) == Precision::kInt8;
-  }
-
-  bool AddProduct(const Use& use, bool transposed, std::vector<Reading>& products) const {
-    Node& node = *use.node;
-    if (use.index != 1 || !IsAnyOf(node, {"MatMul", "Gemm"}) || fuse::IsRotation(node) || !Wants(node) ||
-        node.input(0) == nullptr || node.input(0)->rank() < 2 || node.input(0)->constant() != nullptr ||
-        node.Int("transA", 0) != 0) {
-      return false;
-    }
-    products.push_back({&node, transposed != (node.Int("transB", 0) != 0)});
-    return products.back().transposed == products.front().transposed;
-  }
-
-  // All that read the matrix must take it as bytes, or it would be stored twice.
-  bool FindReaders(const Value& matrix, std::vector<Reading>& products, std::vector<Node*>& lookups) const {
-    return !matrix.is_output() && std::ranges::all_of(matrix.uses(), [&](const Use& use) {
-      Node& node = *use.node;
-      if (node.Is("Transpose") && node.output() != nullptr &&
-          Permutation(node) == std::vector<int64_t>{1, 0}) {
-        return !node.output()->is_output() &&
-               std::ranges::all_of(node.output()->uses(),
-                                   [&](const Use& further) { return AddProduct(further, true, products); });
-      }
-      if (!node.Is("Gather")) return AddProduct(use, false, products);
-      lookups.push_back(&node);
-      return use.index == 0 && node.Int("axis", 0) == 0 && Wants(node) && node.input(1) != nullptr &&
-             node.input(1)->rank() >= 1;
-    });
-  }
-
   void Quantize(Value& matrix) {
-    std::vector<Reading> products;
-    std::vector<Node*> lookups;
-    if (matrix.constant() == nullptr || matrix.element_type() != ElementType::kFloat32 ||
-        matrix.rank() != 2 || matrix.uses().empty() || !FindReaders(matrix, products, lookups)) {
+    const std::optional<MatrixReaders> readers = FindReaders(matrix, options_);
+    if (!readers) return;
+    const auto& [products, lookups, by_rows, vectors, depth, beside] = *readers;
+    if (vectors < (products.empty() ? kFewestTableRows : kFewestColumns) || depth < kSmallestDepth ||
+        depth > kLargestDepth)
       return;
-    }
-    const bool by_rows = products.empty() || products[0].transposed;
-    const int64_t vectors = matrix.constant()->dims()[by_rows ? 0 : 1];
-    const int64_t depth = matrix.constant()->dims()[by_rows ? 1 : 0];
-    if ((!lookups.empty() && !by_rows) || vectors < (products.empty() ? kFewestTableRows : kFewestColumns) ||
-        depth < kSmallestDepth || depth > kLargestDepth)
-      return;
-    Node* beside = matrix.uses()[0].node;
-    while (&beside->graph() != &matrix.graph()) beside = beside->graph().parent();
     const Int8Weights weights =
         QuantizeWeights(*matrix.constant(), {by_rows, products.empty(), depth % kBlock == 0});
     const QuantizedRows stored = {Rewriter(*beside).Constant(weights.bytes, matrix.name() + "/int8"),
                                   Rewriter(*beside).Constant(weights.scales, matrix.name() + "/scales")};
     for (Node* lookup : lookups) ReplaceLookup(*lookup, stored, depth, products.empty());
-    for (const Reading& product : products) ReplaceProduct(*product.node, stored, depth);
+    for (Node* product : products) ReplaceProduct(*product, stored, depth);
   }
 
   Value* ZeroPoint(Node& reader) {
@@ -160,16 +113,10 @@ class Int8 {
   void ReplaceProduct(Node& product, const QuantizedRows& weights, int64_t depth) {
     const QuantizedRows x = QuantizedInput(product, depth);
     Rewriter rewriter(product);
-    const auto times = [&](Value* value, float factor) {
-      return factor == 1 ? value : rewriter.Op("Mul", {value, Scalar(rewriter, factor)});
-    };
     Value* y = AsFloat(rewriter, rewriter.Op("MatMulInteger", {x.bytes, weights.bytes, ZeroPoint(product),
                                                                ZeroPoint(product)}));
-    y = times(rewriter.Op("Mul", {rewriter.Op("Mul", {y, x.scales}), weights.scales}),
-              product.Float("alpha", 1));
-    const float beta = product.Float("beta", 1);
-    if (product.input(2) != nullptr && beta != 0) y = rewriter.Op("Add", {y, times(product.input(2), beta)});
-    Rewriter::Replace(product.output(), y);
+    y = rewriter.Op("Mul", {rewriter.Op("Mul", {y, x.scales}), weights.scales});
+    Rewriter::Replace(product.output(), WithGemmTerms(rewriter, product, y));
   }
 
   // A table that a product reads too has its vectors as columns.

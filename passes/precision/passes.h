@@ -10,6 +10,7 @@ namespace onnx_fuse {
 
 Pass StoreFloat16();  // Acts only for Precision::kFloat16.
 Pass QuantizeInt8();  // Acts only for Precision::kInt8.
+Pass QuantizeInt4();  // Acts only for Precision::kInt4. Standard ops cannot say it.
 
 }  // namespace onnx_fuse
 

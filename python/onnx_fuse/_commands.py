@@ -93,7 +93,7 @@ def fuse(
     output: File,
     *,
     target: Literal["fused", "standard"] | None = None,
-    precision: Literal["float32", "bf16", "fp16", "int8"] | None = None,
+    precision: Literal["float32", "bf16", "fp16", "int8", "int4"] | None = None,
     keep_float: Iterable[str] = (),
     fuse_all: bool = False,
     input_shapes: Shapes | None = None,

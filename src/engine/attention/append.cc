@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "src/engine/loops/indexing.h"
-#include "src/engine/machine/tuning.h"
 #include "src/program/decoder_ops.h"
 #include "src/program/text.h"
 
@@ -16,10 +15,8 @@ enum Operand : uint8_t { kResult, kPast, kAdded, kStart };
 
 class Append final : public Routine {
  public:
-  Append(const OwnAxes& extents, const Machine& machine)
-      : Routine({.name = "append", .own_axes = kOwnAxes, .depth_axes = 2}),
-        extents_(extents),
-        tuning_(machine) {}
+  explicit Append(const OwnAxes& extents)
+      : Routine({.name = "append", .own_axes = kOwnAxes, .depth_axes = 2}), extents_(extents) {}
 
   // A cache that does not grow is taken to be updated in place.
   int64_t Cost(const OwnAxes& extents) const override {
@@ -30,7 +27,7 @@ class Append final : public Routine {
 
   OwnAxes ChooseTile(const Sharing& sharing) const override {
     OwnAxes tile = sharing.extents;
-    if (Cost(tile) > 0) tile[kRows] = DivideUp(tile[kRows], DivideUp(tuning_.wanted_tiles, sharing.batches));
+    if (Cost(tile) > 0) tile[kRows] = DivideUp(tile[kRows], sharing.wanted_tiles);
     return tile;
   }
 
@@ -67,7 +64,6 @@ class Append final : public Routine {
   }
 
   OwnAxes extents_;
-  Tuning tuning_;
 };
 
 }  // namespace
@@ -77,7 +73,7 @@ RoutineLoop AppendLoop(const Request& request) {
   const int outer = static_cast<int>(result.size()) - 2;
   const OwnAxes own = {result[outer], result.back(), request.Shape(program::kPast)[outer],
                        request.Shape(program::kAdded)[outer]};
-  RoutineLoop loop{std::make_shared<Append>(own, request.machine), result, ContiguousStrides(result)};
+  RoutineLoop loop{std::make_shared<Append>(own), result, ContiguousStrides(result)};
   loop.extents.insert(loop.extents.end(), {own[kPastRows], own[kAddedRows]});
   loop.result_strides.resize(outer + kOwnAxes);
   for (const auto& [operand, rows] :

@@ -7,7 +7,6 @@
 
 #include "src/engine/attention/tile.h"
 #include "src/engine/loops/indexing.h"
-#include "src/engine/machine/tuning.h"
 
 namespace onnx_fuse::engine {
 namespace {
@@ -56,8 +55,7 @@ class Attention final : public Routine {
         parts_(sizes.Parts()),
         kernel_(sizes.Rows() <= kFewRows
                     ? FewQueriesKernel(machine)
-                    : ManyQueriesKernel(operands_.form.may_round && machine.Has(kAvx512BFloat16), machine)),
-        tuning_(machine) {}
+                    : ManyQueriesKernel(operands_.form.may_round && machine.Has(kAvx512BFloat16), machine)) {}
 
   // With few rows, the time goes into reading the keys and values.
   int64_t Cost(const OwnAxes& extents) const override {
@@ -76,7 +74,7 @@ class Attention final : public Routine {
 
   OwnAxes ChooseTile(const Sharing& sharing) const override {
     OwnAxes tile = sharing.extents;
-    const int64_t wanted = DivideUp(tuning_.wanted_tiles, sharing.batches);
+    const int64_t wanted = sharing.wanted_tiles;
     if (sharing.cut[kParts])
       tile[kParts] = static_cast<int64_t>(std::bit_floor<uint64_t>(DivideUp(parts_, wanted)));
     // Each tile copies the keys and values, which takes rows to pay for.
@@ -176,7 +174,6 @@ class Attention final : public Routine {
   Sizes sizes_;
   int64_t parts_;
   const AttentionKernel& kernel_;
-  Tuning tuning_;
 };
 
 // Its axes are the columns of the result, the parts, and a part's row.

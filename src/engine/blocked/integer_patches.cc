@@ -130,7 +130,9 @@ struct Integer {
       const int64_t trailer = at + (kIsUsual ? kUsualSegment : patch.segment);
       VI zeros[kVectors];
       ONNX_FUSE_UNROLLED(j, kVectors) {
-        zeros[j] = kIsUsual || b.zeros == nullptr ? hn::Set(DI(), 1) : LoadZeros(b, segment >> to_block, j) - hn::Set(DI(), Arithmetic::kCodeBias);
+        zeros[j] = kIsUsual || b.zeros == nullptr
+                       ? hn::Set(DI(), 1)
+                       : LoadZeros(b, segment >> to_block, j) - hn::Set(DI(), Arithmetic::kCodeBias);
       }
       const auto offset = [&](int i, int j) HWY_ATTR {
         const VI word = SplatBytes(rows[i] + trailer + offsetof(SegmentTrailer, offset));
@@ -163,7 +165,8 @@ struct Integer {
   HWY_FLATTEN static void Multiply(const BlockedPatch& patch) {
     V totals[kHeight][kVectors];
     ForEachVector(totals, [](int, int, V& total) HWY_ATTR { total = Splat(0); });
-    patch.b.zeros == nullptr && patch.segment == kUsualSegment ? AddSegments<kHeight, true>(patch, totals) : AddSegments<kHeight, false>(patch, totals);
+    patch.b.zeros == nullptr&& patch.segment == kUsualSegment ? AddSegments<kHeight, true>(patch, totals)
+                                                              : AddSegments<kHeight, false>(patch, totals);
     DeliverColumns(totals, patch);
   }
 };

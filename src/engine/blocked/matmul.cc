@@ -29,9 +29,11 @@ class BlockedMatMul : public MatrixRoutine {
   OwnAxes ChooseTile(const Sharing& sharing) const override {
     OwnAxes tile = MatrixRoutine::ChooseTile(sharing);
     if (!product_.streams || !sharing.cut[kColumns]) return tile;
-    tile[kColumns] = EvenTile(
-        sharing.extents[kColumns],
-        std::min(DivideUp(sharing.extents[kColumns], tuning_.wanted_tiles), tuning_.tile), kPanelWidth);
+    // Large weights get more tiles, so that no thread waits long for the last.
+    const int64_t most = tuning_.fetched_bytes / (layout().Words() * Blocked::kWordBytes);
+    tile[kColumns] =
+        EvenTile(sharing.extents[kColumns],
+                 std::min(DivideUp(sharing.extents[kColumns], sharing.wanted_tiles), most), kPanelWidth);
     return tile;
   }
 

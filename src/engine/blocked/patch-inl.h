@@ -67,7 +67,8 @@ HWY_INLINE void DeliverColumns(V (&y)[kRows][kVectors], const BlockedPatch& patc
   const int vectors = DivideUp(patch.columns, kLanes);
   Patch ragged = delivery;
   ragged.last_lanes = patch.columns - (vectors - 1) * kLanes;
-  for (int i = 0; i < kRows; ++i) DeliverRagged<V>(spilled[i][0], 1, vectors, ragged, delivery.row + i, delivery.column);
+  for (int i = 0; i < kRows; ++i)
+    DeliverRagged<V>(spilled[i][0], 1, vectors, ragged, delivery.row + i, delivery.column);
 }
 
 // `Kernel` has kRows, kVectors and Multiply<rows>.
