@@ -17,32 +17,30 @@ std::optional<MatrixReaders> FindReaders(const Value& matrix, const Options& opt
   const auto wants = [&](const Node& node) {
     return node.output() != nullptr && fuse::PrecisionOf(node, options) == options.precision;
   };
-  const auto add_product = [&](const Use& use, bool transposed) {
-    Node& node = *use.node;
-    if (use.index != 1 || !IsAnyOf(node, {"MatMul", "Gemm"}) || fuse::IsRotation(node) || !wants(node) ||
-        node.input(0) == nullptr || node.input(0)->rank() < 2 || node.input(0)->constant() != nullptr ||
-        node.Int("transA", 0) != 0) {
-      return false;
-    }
-    const bool by_rows = transposed != (node.Int("transB", 0) != 0);
-    if (readers.products.empty()) readers.by_rows = by_rows;
-    readers.products.push_back(&node);
+  const auto agrees = [&](bool by_rows) {
+    if (readers.products.size() + readers.lookups.size() == 1) readers.by_rows = by_rows;
     return by_rows == readers.by_rows;
   };
-  const auto add = [&](const Use& use) {
+  const auto add = [&](const Use& use, bool transposed) {
     Node& node = *use.node;
-    if (node.Is("Transpose") && node.output() != nullptr && Permutation(node) == std::vector<int64_t>{1, 0}) {
-      return !node.output()->is_output() &&
-             std::ranges::all_of(node.output()->uses(),
-                                 [&](const Use& further) { return add_product(further, true); });
+    if (!wants(node) || node.input(0) == nullptr || node.input(1) == nullptr) return false;
+    if (node.Is("Gather")) {
+      readers.lookups.push_back(&node);
+      return use.index == 0 && node.Int("axis", 0) == 0 && node.input(1)->rank() >= 1 && agrees(!transposed);
     }
-    if (!node.Is("Gather")) return add_product(use, false);
-    readers.lookups.push_back(&node);
-    return use.index == 0 && node.Int("axis", 0) == 0 && wants(node) && node.input(1) != nullptr &&
-           node.input(1)->rank() >= 1;
+    readers.products.push_back(&node);
+    return use.index == 1 && IsAnyOf(node, {"MatMul", "Gemm"}) && !fuse::IsRotation(node) &&
+           node.input(0)->rank() >= 2 && node.input(0)->constant() == nullptr && node.Int("transA", 0) == 0 &&
+           agrees(transposed != (node.Int("transB", 0) != 0));
   };
-  if (!std::ranges::all_of(matrix.uses(), add) || (!readers.lookups.empty() && !readers.by_rows))
-    return std::nullopt;
+  const auto add_through_transpose = [&](const Use& use) {
+    const Node& node = *use.node;
+    if (!node.Is("Transpose") || node.output() == nullptr || Permutation(node) != std::vector<int64_t>{1, 0})
+      return add(use, false);
+    return !node.output()->is_output() &&
+           std::ranges::all_of(node.output()->uses(), [&](const Use& further) { return add(further, true); });
+  };
+  if (!std::ranges::all_of(matrix.uses(), add_through_transpose)) return std::nullopt;
   readers.vectors = matrix.constant()->dims()[readers.by_rows ? 0 : 1];
   readers.depth = matrix.constant()->dims()[readers.by_rows ? 1 : 0];
   readers.beside = matrix.uses()[0].node;
