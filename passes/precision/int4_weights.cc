@@ -67,7 +67,7 @@ class Matrix {
 
 // The usual scale maps the largest element to -8. This tries others near it, fits each to the levels that it
 // gives by least squares, and keeps the best. Large elements count more, as a model depends more on them.
-Lanes ChooseScales(const Blocks& x) {
+Lanes ChooseScales(const Blocks& x, const float* importance) {
   Lanes extreme{};
   Lanes mean_square{};
   for (const Lanes& row : x) {
@@ -83,10 +83,11 @@ Lanes ChooseScales(const Blocks& x) {
     std::ranges::transform(extreme, factors.begin(), [&](float largest) { return level * Inverse(largest); });
     Lanes cross{};
     Lanes square{};
-    for (const Lanes& row : x) {
+    for (int64_t k = 0; k < kInt4Block; ++k) {
+      const Lanes& row = x[k];
       for (size_t i = 0; i < row.size(); ++i) {
         const float code = Level(row[i] * factors[i]);
-        const float weighted = (mean_square[i] + row[i] * row[i]) * code;
+        const float weighted = importance[k] * (mean_square[i] + 4 * row[i] * row[i]) * code;
         cross[i] += weighted * row[i];
         square[i] += weighted * code;
       }
@@ -129,7 +130,8 @@ void WriteCodes(const Matrix& matrix, std::span<const uint16_t> scales, const Te
 
 }  // namespace
 
-std::optional<Int4Weights> QuantizeInBlocks(const Tensor& tensor, bool by_rows) {
+std::optional<Int4Weights> QuantizeInBlocks(const Tensor& tensor, bool by_rows,
+                                            const std::vector<float>& importance) {
   const Matrix matrix(tensor, by_rows);
   // Kept, because the search is the slow part.
   const auto scales = std::make_shared<std::vector<uint16_t>>(matrix.vectors() * matrix.blocks());
@@ -138,7 +140,7 @@ std::optional<Int4Weights> QuantizeInBlocks(const Tensor& tensor, bool by_rows) 
     for (int64_t block = 0; block < matrix.blocks(); ++block) {
       const Blocks x = matrix.Read(first, block);
       is_finite = is_finite && IsFinite(x);
-      const Lanes chosen = ChooseScales(x);
+      const Lanes chosen = ChooseScales(x, &importance[block * kInt4Block]);
       for (int64_t i = 0; i < matrix.CountFrom(first); ++i)
         (*scales)[(first + i) * matrix.blocks() + block] =
             (std::bit_cast<uint32_t>(chosen[i]) + 0x8000) >> 16;

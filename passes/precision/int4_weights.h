@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "onnx_fuse/tensor.h"
 
@@ -17,7 +18,9 @@ struct Int4Weights {
 };
 
 // The vectors are the rows or else the columns, and are whole blocks. Unset if an element is not finite.
-std::optional<Int4Weights> QuantizeInBlocks(const Tensor& matrix, bool by_rows);
+// `importance` says how much an error counts at each position of a vector.
+std::optional<Int4Weights> QuantizeInBlocks(const Tensor& matrix, bool by_rows,
+                                            const std::vector<float>& importance);
 
 }  // namespace onnx_fuse
 
