@@ -10,6 +10,10 @@ import ways
 from onnx import helper, numpy_helper
 
 MICROSOFT = "com.microsoft"
+# Old releases take some forms without computing them: they see one more key in a window, restart the cache at a
+# second prompt, leave a padded query undefined, read past a score bias that is broadcast, and misapply a mask
+# in cross-attention.
+IS_RECENT = tuple(map(int, ways.onnxruntime.__version__.split(".")[:2])) >= (1, 30)
 
 
 class Draft:
@@ -77,7 +81,7 @@ def blocked_product(d):
 
 def group_query_attention(d):
     groups, size, added = d.pick(1, 2), d.pick(16, 48), d.pick(1, 1, 5, 40)
-    heads, past = groups * d.pick(1, 3), d.pick(0, 3, 300)
+    heads, past = groups * d.pick(1, 3), d.pick(0, 3, 300) if IS_RECENT or added == 1 else 0
     batch = 1 if past > 0 and added > 1 else 2
     total = past + added
     last = np.full(batch, total - 1, np.int32)
@@ -88,10 +92,8 @@ def group_query_attention(d):
     caches = [d.input(d.floats(batch, groups, capacity, size)) for _ in range(2)]
     pairs = d.pick(0, 8, size // 2)
     tables = [d.constant(d.floats(total + 9, pairs)) if pairs else "" for _ in range(2)]
-    # Older releases see one more key in a window, and only the newest agree on a padded query's result.
-    newest = tuple(map(int, ways.onnxruntime.__version__.split(".")[:2])) >= (1, 30)
-    window = d.pick(None, 4) if newest else None
-    last[0] = last[0] if added == 1 or (newest and not window) else total - 1
+    window = d.pick(None, 4) if IS_RECENT else None
+    last[0] = last[0] if added == 1 or (IS_RECENT and not window) else total - 1
     d.op(
         "GroupQueryAttention",
         [*qkv, *caches, d.input(last), d.input(np.array(total, np.int32)), *tables],
@@ -107,11 +109,18 @@ def group_query_attention(d):
 
 
 def key_mask(d, queries, keys):
+    if keys != queries and not IS_RECENT:
+        return ""
     masks = [d.integers(np.int32, 0, 2, 2, keys), d.integers(np.int32, 0, 2, 2, queries, keys)]
     # A query that sees no key has only the digits that -10000 leaves its scores.
     for mask in masks:
         mask[..., 0] = 1
     return d.maybe(lambda: d.input(d.pick(d.integers(np.int32, 1, keys + 1, 2), *masks)))
+
+
+def score_bias(d, heads, queries, keys):
+    batch, heads = (d.pick(1, 2), d.pick(1, heads)) if IS_RECENT else (2, heads)
+    return d.input(d.floats(batch, heads, queries, keys))
 
 
 def multi_head_attention(d):
@@ -125,7 +134,7 @@ def multi_head_attention(d):
         *map(d.input, [d.floats(2, queries, heads * size), *kv]),
         d.maybe(lambda: d.constant(d.floats(heads * (2 * size + value_size)))),
         key_mask(d, queries, keys),
-        d.maybe(lambda: d.input(d.floats(d.pick(1, 2), d.pick(1, heads), queries, keys))),
+        d.maybe(lambda: score_bias(d, heads, queries, keys)),
         *(d.input(d.floats(2, heads, past, s)) if past else "" for s in (size, value_size)),
     ]
     ranks = [3, 4, 4] if past else [3]
@@ -151,7 +160,7 @@ def projected_attention(d):
         ]
         return d.op("QAttention", inputs, [3], **options)
     inputs = [d.input(d.floats(2, length, width)), d.constant(d.floats(width, sum(sizes)) / 5), bias, mask, ""]
-    inputs.append(d.maybe(lambda: d.input(d.floats(1, heads, length, length))))
+    inputs.append(d.maybe(lambda: score_bias(d, heads, length, length)))
     return d.op("Attention", inputs, [3], qkv_hidden_sizes=sizes, **options)
 
 
@@ -221,7 +230,7 @@ def main(command, count=180, first=0):
                 counts[attempt(draft, command, library, scratch)] += 1
             except ways.Failure as failure:
                 counts["failed"] += 1
-                print(f"seed {seed}: {failure}\n{onnx.printer.to_text(draft.nodes[-1])}")
+                print(f"seed {seed}: {failure}\n{helper.printable_node(draft.nodes[-1])}")
     return ways.conclude("decoders", counts) or counts["fused"] == 0
 
 

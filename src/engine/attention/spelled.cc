@@ -152,10 +152,12 @@ class Match {
   // Returns the first product.
   std::optional<int> UnderModifiers(int value) {
     while (const std::optional<int> under = UnderModifier(At(value))) {
-      if (!IsInner(value = *under)) return std::nullopt;
+      value = *under;
+      if (!IsInner(value)) return std::nullopt;
     }
     while (const std::optional<int> under = UnderScale(value)) {
-      if (!IsInner(value = *under)) return std::nullopt;
+      value = *under;
+      if (!IsInner(value)) return std::nullopt;
     }
     return IsFreeProduct(At(value).op) ? std::optional(value) : std::nullopt;
   }

@@ -148,8 +148,7 @@ struct Integer {
       if constexpr (kIsUsual) {
         ONNX_FUSE_UNROLLED(part, kUsualSegment / Blocked::kSmallestBlock) add_products();
       } else {
-        do add_products();
-        while (at != trailer);
+        for (int64_t done = 0; done < patch.segment; done += Blocked::kSmallestBlock) add_products();
       }
       V scales[kVectors];
       LoadScales(b, segment >> to_block, scales);
