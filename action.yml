@@ -20,6 +20,21 @@ inputs:
   min-speedup:
     description: Fail if the result is not this many times as fast.
     default: ""
+  min-cosine:
+    description: Require this mean cosine similarity. Each word is LIMIT or OUTPUT=LIMIT.
+    default: ""
+  min-top1:
+    description: Require this share of rows, from 0 to 1, to pick the same element. Each word is LIMIT or OUTPUT=LIMIT.
+    default: ""
+  max-kl:
+    description: Allow this mean KL divergence. Each word is LIMIT or OUTPUT=LIMIT.
+    default: ""
+  min-snr:
+    description: Require this signal-to-noise ratio, in dB. Each word is LIMIT or OUTPUT=LIMIT.
+    default: ""
+  min-rank:
+    description: Require this mean rank correlation. Each word is LIMIT or OUTPUT=LIMIT.
+    default: ""
   args:
     description: More arguments for onnx-fuse, split at white space.
     default: ""
@@ -50,6 +65,11 @@ runs:
         CANDIDATE: ${{ inputs.candidate }}
         MIN_FUSED: ${{ inputs.min-fused }}
         MIN_SPEEDUP: ${{ inputs.min-speedup }}
+        MIN_COSINE: ${{ inputs.min-cosine }}
+        MIN_TOP1: ${{ inputs.min-top1 }}
+        MAX_KL: ${{ inputs.max-kl }}
+        MIN_SNR: ${{ inputs.min-snr }}
+        MIN_RANK: ${{ inputs.min-rank }}
         ARGS: ${{ inputs.args }}
         REPORTS: ${{ inputs.reports }}
       run: '"$GITHUB_ACTION_PATH/scripts/action" run'

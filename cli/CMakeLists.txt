@@ -1,4 +1,2 @@
 add_executable(onnx-fuse check_command.cc files.cc fuse_command.cc main.cc report_command.cc terminal.cc)
 target_link_libraries(onnx-fuse PRIVATE onnx_fuse_check onnx_fuse_passes onnx_fuse_report CLI11::CLI11 fmt::fmt)
-# Parsing flags is not hot, and CLI11 is slow to optimize.
-target_compile_options(onnx-fuse PRIVATE -O0)

@@ -29,7 +29,7 @@ CLI::Validator Between(double low, double high) {
           ""};
 }
 
-void AddInputFlags(CLI::App& app, TestInputs& inputs, int& threads) {
+void AddRunFlags(CLI::App& app, TestInputs& inputs, int& threads, RuntimeOptions& runtime) {
   app.add_option("--inputs", inputs.files,
                  "Use these inputs: an .npz file or a test_data_set folder. Repeatable")
       ->type_name("PATH")
@@ -41,6 +41,33 @@ void AddInputFlags(CLI::App& app, TestInputs& inputs, int& threads) {
   app.add_option("--seed", inputs.seed, "Seed the generated inputs; 0 by default");
   app.add_option("--threads", threads, "ONNX Runtime's threads; one per core by default")
       ->check(Between(1, 1024));
+  app.add_option("--runtime", runtime.library,
+                 "Run on this ONNX Runtime: a libonnxruntime.so, its folder, or 'bundled'")
+      ->type_name("PATH");
+  app.add_option("--custom-ops", runtime.custom_ops, "Load this library of the model's own ops. Repeatable")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+}
+
+void AddGateFlags(CLI::App& app, std::vector<Gate>& gates) {
+  const auto add = [&](Metric metric, const std::string& description, double low, double high) {
+    app.add_option(absl::StrCat("--", GateName(metric)), description)
+        ->type_name("[OUTPUT=]LIMIT")
+        ->take_all()
+        ->each([&gates, metric, low, high](const std::string& text) {
+          const size_t equals = text.rfind('=');
+          const std::string limit = text.substr(equals + 1);
+          if (const std::string error = Between(low, high)(limit); !error.empty())
+            throw CLI::ValidationError(error);
+          gates.push_back({metric, std::strtod(limit.c_str(), nullptr),
+                           equals == text.npos ? "" : text.substr(0, equals)});
+        });
+  };
+  add(Metric::kCosine, "Require this mean cosine similarity, in place of a tolerance", -1, 1);
+  add(Metric::kTop1, "Require this share of rows, from 0 to 1, to pick the same element", 0, 1);
+  add(Metric::kKl, "Allow this mean KL divergence, in nats", 0, 1e9);
+  add(Metric::kSnr, "Require this signal-to-noise ratio, in dB", -200, 200);
+  add(Metric::kRank, "Require this mean rank correlation", -1, 1);
 }
 
 absl::Status CheckResultFiles(const std::vector<fs::path>& files, const std::vector<fs::path>& models) {
@@ -94,13 +121,13 @@ absl::StatusOr<int> RunBench(const ModelPair& models, BenchOptions options,
 CLI::App& AddCheckFlags(CLI::App& app, CheckFlags& flags, const char* result_flag) {
   CLI::App& group = *app.add_option_group("Checking");
   CheckOptions& options = flags.options;
-  AddInputFlags(group, options.inputs, options.threads);
+  AddRunFlags(group, options.inputs, options.threads, options.runtime);
+  AddGateFlags(group, options.gates);
   group
       .add_option("--atol", options.atol,
-                  "The absolute tolerance; by default it follows the type and the values")
+                  "The absolute tolerance; by default the limits follow from the model's own rounding")
       ->check(Between(0, 1e300));
-  group.add_option("--rtol", options.rtol, "The relative tolerance; by default it follows the type")
-      ->check(Between(0, 1e300));
+  group.add_option("--rtol", options.rtol, "The relative tolerance")->check(Between(0, 1e300));
   group
       .add_option("--min-fused", options.min_fused_percent,
                   "Fail if a smaller share of elementwise ops is fused")
@@ -153,6 +180,7 @@ Command CheckCommand(CLI::App& app) {
   AddCheckFlags(app, *flags, "--report");
   app.footer(R"(Examples:
   onnx-fuse check model.onnx fused.onnx --min-fused 80 --report check.xml
+  onnx-fuse check model.onnx int8.onnx --inputs cases/ --min-cosine 0.99
   onnx-fuse check model.onnx --inputs sample.npz
 
 Exit codes: 0 passed, 1 failed, 2 nothing could be compared.)");
@@ -165,7 +193,7 @@ Command BenchCommand(CLI::App& app) {
   auto files = std::make_shared<std::vector<fs::path>>();
   app.add_option("baseline", models->first, "The model to compare with")->required();
   app.add_option("candidate", models->second, "The model that should be faster")->required();
-  AddInputFlags(app, options->inputs, options->threads);
+  AddRunFlags(app, options->inputs, options->threads, options->runtime);
   AddDimFlag(app, options->inputs.dims);
   app.add_option("--seconds", options->seconds, "How long to time them; 5 by default")
       ->check(Between(0, 86400));

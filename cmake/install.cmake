@@ -11,6 +11,8 @@ set_target_properties(onnx_fuse PROPERTIES LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,
 set_target_properties(onnx-fuse PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/onnx_fuse")
 set_target_properties(onnx_fuse PROPERTIES INSTALL_RPATH "$ORIGIN/onnx_fuse")
 install(TARGETS onnx-fuse onnx_fuse_ops RUNTIME DESTINATION bin COMPONENT runtime LIBRARY DESTINATION lib COMPONENT runtime)
+set_target_properties(onnx-fuse-worker PROPERTIES INSTALL_RPATH "$ORIGIN")
+install(TARGETS onnx-fuse-worker RUNTIME DESTINATION lib/onnx_fuse COMPONENT runtime)
 install(FILES LICENSE NOTICE DESTINATION share/doc/onnx-fuse COMPONENT runtime)
 install(CODE "set(program \"$<TARGET_FILE:onnx-fuse>\")" COMPONENT runtime)
 install(SCRIPT cmake/bundle.cmake COMPONENT runtime)

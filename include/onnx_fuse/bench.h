@@ -19,6 +19,7 @@ struct BenchOptions {
   int threads = 0;                    // 0 is ONNX Runtime's default.
   double seconds = 5;                 // Slow models take longer: there are at least ten rounds.
   bool profile = true;                // Also measure the time by op kind.
+  RuntimeOptions runtime;
 };
 
 struct BenchResult {

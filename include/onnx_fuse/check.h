@@ -7,16 +7,37 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "onnx_fuse/runtime_options.h"
 #include "onnx_fuse/test_inputs.h"
 
 namespace onnx_fuse {
 
+// Each is taken along an output's last axis.
+enum class Metric {
+  kCosine,
+  kTop1,  // The share of rows whose largest element is the same.
+  kKl,    // The Kullback-Leibler divergence of the softmaxes, in nats. Its limit is a maximum.
+  kSnr,   // In decibels.
+  kRank,  // Spearman's correlation.
+};
+
+// "min-cosine", "min-top1", "max-kl", "min-snr" or "min-rank"
+std::string_view GateName(Metric metric);
+
+// A limit on a metric's mean. It replaces the comparison of single elements.
+struct Gate {
+  Metric metric = Metric::kCosine;
+  double limit = 0;
+  std::string output;  // Empty for all.
+};
+
 struct CheckOptions {
   TestInputs inputs;
-  // An element passes if |candidate - original| <= atol + rtol * |original|.
+  // With either, an element passes if |candidate - original| <= atol + rtol * |original|.
   std::optional<double> atol;
   std::optional<double> rtol;
   std::optional<double> min_fused_percent;
@@ -29,6 +50,8 @@ struct CheckOptions {
   std::filesystem::path ops_library;    // Needed if a model has fused nodes.
   std::filesystem::path failing_input;  // Where to save the first input that fails, as .npz.
   int threads = 0;                      // 0 is ONNX Runtime's default.
+  std::vector<Gate> gates;
+  RuntimeOptions runtime;
 };
 
 struct CheckResult {
@@ -53,6 +76,25 @@ struct CheckResult {
     double atol = 0;
     double rtol = 0;
     std::string detail;
+    // Errors relative to the element plus a typical one, each from where it came nearest to its limit. With a
+    // given tolerance the peak is absolute, and there is no RMS.
+    double rms_error = 0;
+    double rms_limit = 0;
+    double peak_error = 0;
+    double peak_limit = 0;
+    double rounding = 0;  // The original's own RMS error, if the verdict needed it.
+  };
+
+  // One gate on one output in one mode, over all cases.
+  struct Score {
+    std::string output;
+    std::string mode;
+    Metric metric = Metric::kCosine;
+    double limit = 0;
+    double mean = 0;
+    double worst = 0;
+    int64_t rows = 0;
+    bool passed = false;
   };
 
   // The first tensor on the way to a wrong output that both models have, and that differs.
@@ -74,6 +116,7 @@ struct CheckResult {
   std::optional<Divergence> divergence;
   std::string failing_input;  // The file that was saved, if any.
   std::vector<std::string> notes;
+  std::vector<Score> gates;
 
   bool passed() const;
 };
@@ -81,7 +124,7 @@ struct CheckResult {
 // A fault of the candidate is a result that has not passed. An error means that nothing could be compared.
 absl::StatusOr<CheckResult> Check(const std::filesystem::path& original,
                                   const std::filesystem::path& candidate, const CheckOptions& options = {});
-// Whether one model is valid, loads and gives finite outputs.
+// Whether one model is valid, loads, and gives finite outputs that are the same however it is run.
 absl::StatusOr<CheckResult> CheckAlone(const std::filesystem::path& model, const CheckOptions& options = {});
 
 enum class ResultFormat { kText, kMarkdown, kJson, kJUnit };

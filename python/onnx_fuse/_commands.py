@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -12,12 +13,13 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
 if TYPE_CHECKING:
     import onnx
-    from typing_extensions import TypeAlias
+    from typing_extensions import TypeAlias, Unpack
 
     File: TypeAlias = str | os.PathLike[str]
     Model: TypeAlias = File | onnx.ModelProto
     Shapes: TypeAlias = Mapping[str, Sequence[int]]
     Inputs: TypeAlias = File | Mapping[str, Any]
+    Limits: TypeAlias = float | Mapping[str, float]
 
 PROGRAM = Path(__file__).resolve().parent / "bin" / "onnx-fuse"
 
@@ -56,6 +58,18 @@ class Report(TypedDict):
     stops: list[dict[str, Any]]
     nodes: list[dict[str, str]]
     mapping: list[dict[str, Any]]
+
+
+class Judging(TypedDict, total=False):
+    """The accuracy gates, each a limit or limits by output, and the ONNX Runtime to run on."""
+
+    min_cosine: Limits
+    min_top1: Limits
+    max_kl: Limits
+    min_snr: Limits
+    min_rank: Limits
+    runtime: File
+    custom_ops: File | Iterable[File]
 
 
 class CheckResult(dict[str, Any]):
@@ -108,13 +122,14 @@ def fuse(
     inputs: Inputs | Iterable[Inputs] = (),
     atol: float | None = None,
     rtol: float | None = None,
+    **judging: Unpack[Judging],
 ) -> Report:
     """Optimizes `model`, writes it to `output` and returns the report. The keywords are the command's flags."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         report, verdict = folder / "report.json", folder / "check.json"
         samples = _input_files(inputs, folder)
-        check = check or bool(samples) or atol is not None or rtol is not None
+        check = check or bool(samples or judging) or atol is not None or rtol is not None
         finished = _run(
             [_model_file(model, folder / "model.onnx"), _path(output)],
             target=target,
@@ -127,12 +142,13 @@ def fuse(
             passes=_listed(passes),
             skip=_listed(skip),
             external_data=external_data,
-            dim=_dims(dims),
+            dim=_assignments(dims),
             report=[report, *map(_path, _listed(reports))],
             inputs=samples,
             atol=atol,
             rtol=rtol,
             check_report=verdict if check else None,
+            **_judging_flags(judging),
         )
         if finished.returncode == 1:
             raise CheckFailed(CheckResult(json.loads(verdict.read_bytes()), finished.stdout))
@@ -156,6 +172,7 @@ def check(
     threads: int | None = None,
     save_input: File | None = None,
     reports: File | Iterable[File] = (),
+    **judging: Unpack[Judging],
 ) -> CheckResult:
     """Compares `candidate` with `original`, or validates `original` alone. Raises Error if nothing could be run."""
     with tempfile.TemporaryDirectory() as name:
@@ -170,7 +187,7 @@ def check(
             ["check", *models],
             inputs=_input_files(inputs, folder),
             test_shape=_shapes(test_shapes),
-            dim=_dims(dims),
+            dim=_assignments(dims),
             seed=seed,
             atol=atol,
             rtol=rtol,
@@ -181,8 +198,24 @@ def check(
             threads=threads,
             save_input=save_input and _path(save_input),
             report=[verdict, *map(_path, _listed(reports))],
+            **_judging_flags(judging),
         )
         return CheckResult(json.loads(verdict.read_bytes()), finished.stdout)
+
+
+def environment() -> dict[str, str]:
+    """That of the program, which makes it run models on the installed onnxruntime."""
+    spec = importlib.util.find_spec("onnxruntime")
+    # Some builds of the package hold no shared library.
+    libraries = Path(spec.origin).parent.glob("capi/libonnxruntime.so*") if spec and spec.origin else []
+    return {"ONNX_FUSE_RUNTIME": min(map(str, libraries), default="bundled"), **os.environ}
+
+
+def _judging_flags(judging: Mapping[str, Any]) -> dict[str, Any]:
+    for name in judging.keys() - Judging.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {name!r}")
+    flags = {name: _assignments(value) if isinstance(value, Mapping) else value for name, value in judging.items()}
+    return flags | {"custom_ops": [_path(library) for library in _listed(judging.get("custom_ops", ()))]}
 
 
 def _run(arguments: list[str], **flags: Any) -> subprocess.CompletedProcess[str]:
@@ -191,7 +224,9 @@ def _run(arguments: list[str], **flags: Any) -> subprocess.CompletedProcess[str]
         for item in value if isinstance(value, list) else [value]:
             if item is not None and item is not False:
                 arguments.append(flag if item is True else f"{flag}={item}")
-    finished = subprocess.run([PROGRAM, *arguments], capture_output=True, encoding="utf-8", errors="replace")
+    finished = subprocess.run(
+        [PROGRAM, *arguments], capture_output=True, encoding="utf-8", errors="replace", env=environment()
+    )
     if finished.returncode not in (0, 1):
         message = finished.stderr.strip().removeprefix("onnx-fuse: ")
         raise Error(message or f"the program ended with status {finished.returncode}")
@@ -211,8 +246,8 @@ def _shapes(shapes: Shapes | None) -> list[str]:
     return [f"{name}:{','.join(map(str, shape))}" for name, shape in (shapes or {}).items()]
 
 
-def _dims(dims: Mapping[str, int] | None) -> list[str]:
-    return [f"{name}={size}" for name, size in (dims or {}).items()]
+def _assignments(values: Mapping[str, float] | None) -> list[str]:
+    return [f"{name}={value}" for name, value in (values or {}).items()]
 
 
 def _model_file(model: Model, spare: Path) -> str:
@@ -222,6 +257,19 @@ def _model_file(model: Model, spare: Path) -> str:
     return str(spare)
 
 
+def _arrays(sample: Mapping[str, Any]) -> dict[str, Any]:
+    """Spreads sequences and maps, given as onnxruntime takes them, over several arrays."""
+    arrays: dict[str, Any] = {}
+    for name, value in sample.items():
+        if isinstance(value, Mapping):
+            arrays |= {f"{name}[keys]": list(value), f"{name}[values]": list(value.values())}
+        elif isinstance(value, list) and value and all(getattr(item, "ndim", 0) > 0 for item in value):
+            arrays |= {f"{name}[{index}]": item for index, item in enumerate(value)}
+        elif value is not None:
+            arrays[name] = value
+    return arrays
+
+
 def _input_files(inputs: Inputs | Iterable[Inputs], folder: Path) -> list[str]:
     files = []
     for index, sample in enumerate(_listed(inputs)):
@@ -229,7 +277,7 @@ def _input_files(inputs: Inputs | Iterable[Inputs], folder: Path) -> list[str]:
             import numpy
 
             files.append(str(folder / f"inputs{index}.npz"))
-            numpy.savez(files[-1], **sample)
+            numpy.savez(files[-1], **_arrays(sample))
         else:
             files.append(_path(sample))
     return files

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "absl/status/status_macros.h"
-#include "src/check/compare.h"
+#include "src/check/baseline.h"
 #include "src/check/profile.h"
 #include "src/check/subject.h"
 #include "src/inputs/cases.h"
@@ -31,8 +32,9 @@ BenchResult::Spread SpreadOf(const std::vector<double>& values) {
 
 class Contender {
  public:
-  static absl::StatusOr<Contender> Load(const std::filesystem::path& path, const BenchOptions& options) {
-    ABSL_ASSIGN_OR_RETURN(Subject subject, Subject::Load(path));
+  static absl::StatusOr<Contender> Load(const std::filesystem::path& path, const runner::Runtime& runtime,
+                                        const BenchOptions& options) {
+    ABSL_ASSIGN_OR_RETURN(Subject subject, Subject::Load(path, runtime));
     ABSL_ASSIGN_OR_RETURN(const auto library, check::LibraryFor(subject, options.ops_library));
     Contender contender(std::move(subject),
                         {.optimize = true, .threads = options.threads, .ops_library = library});
@@ -43,21 +45,21 @@ class Contender {
   const Model& model() const { return subject_.model(); }
   const std::vector<double>& turns() const { return turns_; }
 
-  absl::StatusOr<bool> Probe(const inputs::Feed& feed) {
-    ABSL_ASSIGN_OR_RETURN(const check::Outputs outputs, check::Run(*session_, feed));
-    return check::AllFinite(outputs);
+  absl::StatusOr<inputs::Case> FindCase(const TestInputs& given, const inputs::Shapes& pinned) const {
+    check::Execution execution(subject_, options_, nullptr);
+    check::Prober prober(execution);
+    const auto probe = [&](const inputs::Feed& feed) -> absl::StatusOr<inputs::Outcome> {
+      ABSL_ASSIGN_OR_RETURN(const check::Outputs outputs, prober.Run(feed));
+      return check::OutcomeOf(outputs);
+    };
+    return inputs::FindBenchCase(subject_.expanded(), given, pinned, probe);
   }
 
   // Runs for a turn, and returns the seconds spent.
   absl::StatusOr<double> TakeTurn(const inputs::Feed& feed, bool record) {
-    std::vector<double> runs;
-    double spent = 0;
-    while (spent < kMinTurnSeconds) {
-      ABSL_ASSIGN_OR_RETURN(runs.emplace_back(), Time(feed));
-      spent += runs.back();
-    }
+    ABSL_ASSIGN_OR_RETURN(const std::vector<double> runs, Time(feed, kMinTurnSeconds));
     if (record) turns_.push_back(Percentile(runs, 0.5));
-    return spent;
+    return std::reduce(runs.begin(), runs.end());
   }
 
   absl::StatusOr<std::map<std::string, check::OpTotal>> Profile(const inputs::Feed& feed) {
@@ -68,7 +70,7 @@ class Contender {
     const double affordable =
         std::min(kProfileSeconds / Percentile(turns_, 0.5), kMaxProfileEvents / (model().CountNodes() + 2));
     for (int run = 0; run < 1 + std::clamp(affordable, 1.0, 200.0); ++run)
-      ABSL_RETURN_IF_ERROR(Time(feed).status());
+      ABSL_RETURN_IF_ERROR(Time(feed, 0).status());
     ABSL_ASSIGN_OR_RETURN(const std::filesystem::path trace, session_->EndProfiling());
     session_.reset();
     return check::ReadProfile(trace, model());
@@ -80,21 +82,20 @@ class Contender {
 
   absl::Status Open() {
     session_.reset();
-    absl::StatusOr<runner::Session> session = subject_.Open(options_);
+    absl::StatusOr<runner::RemoteSession> session = subject_.Open(options_);
     if (!session.ok()) return NameFile(subject_.path(), session.status());
     session_ = *std::move(session);
     return absl::OkStatus();
   }
 
-  absl::StatusOr<double> Time(const inputs::Feed& feed) {
-    const absl::StatusOr<double> seconds =
-        session_->Time(check::ToRunnerInputs(inputs::FeedFor(model(), feed)));
-    return seconds.ok() ? seconds : NameFile(subject_.path(), seconds.status());
+  absl::StatusOr<std::vector<double>> Time(const inputs::Feed& feed, double seconds) {
+    const auto runs = session_->Time(check::ArgumentsFor(model(), feed), seconds);
+    return runs.ok() ? runs : NameFile(subject_.path(), runs.status());
   }
 
   Subject subject_;
   runner::SessionOptions options_;
-  std::optional<runner::Session> session_;
+  std::optional<runner::RemoteSession> session_;
   std::vector<double> turns_;
 };
 
@@ -129,11 +130,10 @@ absl::StatusOr<std::vector<BenchResult::OpTime>> TimeByOp(Contender& baseline, C
 
 absl::StatusOr<BenchResult> Bench(const std::filesystem::path& baseline,
                                   const std::filesystem::path& candidate, const BenchOptions& options) {
-  ABSL_ASSIGN_OR_RETURN(Contender a, Contender::Load(baseline, options));
-  ABSL_ASSIGN_OR_RETURN(Contender b, Contender::Load(candidate, options));
-  const absl::StatusOr<inputs::Case> timed =
-      inputs::FindBenchCase(a.model(), options.inputs, FixedSizes(a.model(), b.model()),
-                            [&](const auto& feed) { return a.Probe(feed); });
+  ABSL_ASSIGN_OR_RETURN(const runner::Runtime runtime, runner::Runtime::Start(options.runtime));
+  ABSL_ASSIGN_OR_RETURN(Contender a, Contender::Load(baseline, runtime, options));
+  ABSL_ASSIGN_OR_RETURN(Contender b, Contender::Load(candidate, runtime, options));
+  const absl::StatusOr<inputs::Case> timed = a.FindCase(options.inputs, FixedSizes(a.model(), b.model()));
   if (!timed.ok()) return NameFile(baseline, timed.status());
 
   // The first two rounds warm up: ONNX Runtime plans its memory from the first run.
@@ -147,7 +147,7 @@ absl::StatusOr<BenchResult> Bench(const std::filesystem::path& baseline,
   std::vector<double> ratios(a.turns().size());
   std::ranges::transform(a.turns(), b.turns(), ratios.begin(), std::divides());
 
-  BenchResult result{baseline.string(),   candidate.string(),  runner::RuntimeVersion(),
+  BenchResult result{baseline.string(),   candidate.string(),  runtime.version(),
                      timed->description,  options.threads,     static_cast<int>(ratios.size()),
                      SpreadOf(a.turns()), SpreadOf(b.turns()), SpreadOf(ratios)};
   if (options.profile) {

@@ -17,28 +17,12 @@ namespace {
 using check::Subject;
 
 // A fault that the original has too is not the candidate's. Models made for one runtime often have one.
-CheckResult::Step Blame(std::string name, std::string_view success, const Subject* original,
-                        const Subject& candidate, const std::function<absl::Status(const Subject&)>& test) {
-  const absl::Status status = test(candidate);
-  if (status.ok()) return {std::move(name), true, std::string(success)};
-  if (original == nullptr || test(*original).ok())
-    return {std::move(name), false, std::string(status.message())};
-  return {std::move(name), true, fmt::format("neither model passes: {}", status.message())};
-}
-
 CheckResult::Step Validity(const Subject* original, const Subject& candidate) {
-  return Blame("valid", "ONNX's checker accepts it", original, candidate, &Subject::Validate);
-}
-
-// Outputs are compared without ONNX Runtime's optimizations, which change results too, but service has them
-// on.
-CheckResult::Step LoadsOptimized(const Subject* original, const Subject& candidate,
-                                 const CheckOptions& options) {
-  return Blame("optimizes", "loads with all of ONNX Runtime's optimizations", original, candidate,
-               [&](const Subject& subject) -> absl::Status {
-                 ABSL_ASSIGN_OR_RETURN(const auto library, check::LibraryFor(subject, options.ops_library));
-                 return subject.Open({.optimize = true, .ops_library = library}).status();
-               });
+  const absl::Status status = candidate.Validate();
+  if (status.ok()) return {"valid", true, "ONNX's checker accepts it"};
+  if (original == nullptr || original->Validate().ok())
+    return {"valid", false, std::string(status.message())};
+  return {"valid", true, fmt::format("neither model passes: {}", status.message())};
 }
 
 CheckResult::Step Interface(const Subject& original, const Subject& candidate, const CheckOptions& options) {
@@ -59,7 +43,8 @@ CheckResult::Step SpeedGate(const Subject& original, const Subject& candidate, c
   TestInputs inputs = options.inputs;
   for (const auto& [name, shape] : options.input_shapes) inputs.shapes.try_emplace(name, 1, shape);
   const absl::StatusOr<BenchResult> timed =
-      Bench(original.path(), candidate.path(), {inputs, options.ops_library, options.threads, 3, false});
+      Bench(original.path(), candidate.path(),
+            {inputs, options.ops_library, options.threads, 3, false, options.runtime});
   if (!timed.ok()) return {"min-speedup", false, std::string(timed.status().message())};
   return {"min-speedup", timed->speedup.median >= *options.min_speedup,
           fmt::format("{:.2f}x ({:.2f} to {:.2f}) on {}; the minimum is {}x", timed->speedup.median,
@@ -67,10 +52,10 @@ CheckResult::Step SpeedGate(const Subject& original, const Subject& candidate, c
 }
 
 absl::StatusOr<CheckResult> RunChecks(const Subject* original, const std::filesystem::path& path,
-                                      const CheckOptions& options) {
-  CheckResult result{original ? original->path().string() : "", path.string(), runner::RuntimeVersion(),
+                                      const runner::Runtime& runtime, const CheckOptions& options) {
+  CheckResult result{original ? original->path().string() : "", path.string(), runtime.version(),
                      options.inputs.seed};
-  const absl::StatusOr<Subject> loaded = Subject::Load(path);
+  const absl::StatusOr<Subject> loaded = Subject::Load(path, runtime);
   if (absl::IsDataLoss(loaded.status())) {
     result.steps.emplace_back("valid", false, std::string(loaded.status().message()));
     return result;
@@ -79,12 +64,7 @@ absl::StatusOr<CheckResult> RunChecks(const Subject* original, const std::filesy
   const Subject& candidate = *loaded;
   result.steps.push_back(Validity(original, candidate));
   if (original != nullptr) result.steps.push_back(Interface(*original, candidate, options));
-  const absl::Status status = original ? check::CompareOutputs(*original, candidate, options, result)
-                                       : check::CheckFinite(candidate, options, result);
-  ABSL_RETURN_IF_ERROR(status);
-  if (result.passed() && result.outputs.empty())
-    result.steps.emplace_back("outputs", false, "there are none to check");
-  if (result.passed()) result.steps.push_back(LoadsOptimized(original, candidate, options));
+  ABSL_RETURN_IF_ERROR(check::CheckOutputs(original, candidate, options, result));
   if (options.min_fused_percent) result.steps.push_back(FusedGate(candidate, *options.min_fused_percent));
   if (options.min_speedup) result.steps.push_back(SpeedGate(*original, candidate, options));
   return result;
@@ -92,19 +72,27 @@ absl::StatusOr<CheckResult> RunChecks(const Subject* original, const std::filesy
 
 }  // namespace
 
+std::string_view GateName(Metric metric) {
+  static constexpr std::string_view kNames[] = {"min-cosine", "min-top1", "max-kl", "min-snr", "min-rank"};
+  return kNames[static_cast<int>(metric)];
+}
+
 bool CheckResult::passed() const {
   return std::ranges::all_of(steps, &Step::passed) && std::ranges::all_of(outputs, &Output::passed);
 }
 
 absl::StatusOr<CheckResult> Check(const std::filesystem::path& original,
                                   const std::filesystem::path& candidate, const CheckOptions& options) {
-  ABSL_ASSIGN_OR_RETURN(const Subject before, Subject::Load(original));
-  return RunChecks(&before, candidate, options);
+  ABSL_ASSIGN_OR_RETURN(const runner::Runtime runtime, runner::Runtime::Start(options.runtime));
+  ABSL_ASSIGN_OR_RETURN(const Subject before, Subject::Load(original, runtime));
+  return RunChecks(&before, candidate, runtime, options);
 }
 
 absl::StatusOr<CheckResult> CheckAlone(const std::filesystem::path& model, const CheckOptions& options) {
   if (options.min_speedup) return absl::InvalidArgumentError("a minimum speedup needs two models");
-  return RunChecks(nullptr, model, options);
+  if (!options.gates.empty()) return absl::InvalidArgumentError("an accuracy gate needs two models");
+  ABSL_ASSIGN_OR_RETURN(const runner::Runtime runtime, runner::Runtime::Start(options.runtime));
+  return RunChecks(nullptr, model, runtime, options);
 }
 
 }  // namespace onnx_fuse

@@ -20,33 +20,44 @@ struct Tolerance {
   std::optional<double> rtol;
 };
 
+// Sums over the errors of elements, each relative to the element plus a typical one. A difference that has no
+// size, such as one in shape or a NaN, is infinite.
+struct Errors {
+  int64_t count = 0;
+  double squares = 0;
+  double fourth_powers = 0;
+  double peak = 0;
+
+  void Add(double error);
+  Errors& operator+=(const Errors& other);
+  double rms() const;
+  // How many elements the error is spread over, in effect.
+  double samples() const;
+};
+
 struct Comparison {
-  std::string fault;       // Empty if the two agree.
-  bool measurable = true;  // False if they differ in more than finite values: in shape, say, or in a NaN.
+  std::string fault;  // Empty if the two agree within the tolerance.
+  Errors errors;
+  std::string worst;  // Where the largest of these is.
   int64_t elements = 0;
-  int64_t nans = 0;  // In the original.
-  Grade grade = Grade::kExact;
+  int64_t nans = 0;             // In the original.
+  Grade grade = Grade::kExact;  // Of the tensors' own type.
+  double scale = 0;             // The typical element.
   double atol = 0;
   double rtol = 0;
+  double nearest_error = 0;  // Of the element that comes nearest to its bound, or exceeds it the most.
+  double nearest_limit = 0;
   double max_absolute = 0;
   double max_relative = 0;  // To the element, or to a typical one if that is larger.
-  double relative_rms = 0;
   double cosine = 1;
 };
 
-// Compares the tensors of one output.
+// Compares the tensors of one output. With `exact`, `errors` counts from the nearest number that lies between
+// the original's and that one.
 Comparison Compare(std::span<const Tensor> original, std::span<const Tensor> candidate,
-                   const Tolerance& tolerance);
-
-// `noise` compares the original with itself after its weights and inputs changed by a few roundings.
-// Quantization, thresholds and cancellation magnify those, and no candidate can then keep to a fixed
-// tolerance.
-bool IsWithinNoise(const Comparison& found, const Comparison& noise);
-// Whether the original moves so far that it says nothing about any candidate.
-bool IsUnstable(const Comparison& noise);
+                   const Tolerance& tolerance, std::span<const Tensor> exact = {});
 
 int64_t CountNonFinite(std::span<const Tensor> tensors);
-bool AllFinite(const std::map<std::string, std::vector<Tensor>>& outputs);
 
 }  // namespace onnx_fuse::check
 

@@ -2,38 +2,49 @@
 #ifndef ONNX_FUSE_SRC_CHECK_DIVERGENCE_H_
 #define ONNX_FUSE_SRC_CHECK_DIVERGENCE_H_
 
-#include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "onnx_fuse/check.h"
-#include "src/check/compare.h"
-#include "src/check/execution.h"
+#include "src/check/referee.h"
 
 namespace onnx_fuse::check {
 
 struct Inquiry {
   const Execution& original;
   const Execution& candidate;
-  const inputs::Feed& feed;
-  const std::string& output;
-  std::function<Tolerance(const std::string& tensor)> tolerance;
+  std::vector<inputs::Feed> feeds;  // Only CompareLastLayers takes several.
+  std::vector<std::string> outputs;
+  const CheckOptions& options;
 };
 
-// Traces a wrong output back to the first tensor that differs.
+// Traces wrong outputs back to the first tensor that differs.
 absl::StatusOr<CheckResult::Divergence> FindDivergence(const Inquiry& inquiry);
+
+// A tensor with fewer elements can hide a small fault in its rounding.
+inline constexpr int64_t kFewValues = 64;
+
+struct InnerFault {
+  std::string tensor;
+  Verdict verdict;
+};
+
+// An output of a few values says little, so this compares the last wide tensors before it. There is a fault
+// if they all differ: one alone may be a name that an optimizer has reused.
+std::optional<InnerFault> CompareLastLayers(const Inquiry& inquiry);
 
 struct Stages {
   int count = 0;
-  double worst_rms = 0;  // The largest relative RMS error of any.
-  Comparison last;       // Of the output itself.
+  Verdict nearest;  // Of the stage that is wrong, or else of the one that comes nearest to its limit.
   std::optional<CheckResult::Divergence> first_wrong;
 };
 
-// Computes each tensor from the original's values of those before it, so that no error can grow on the way.
-// This tests a model whose output rounding alone upsets. Fails if a single stage is that unstable.
-absl::StatusOr<Stages> CompareStages(const Inquiry& inquiry);
+// Computes each tensor from the original's values of those before it, so that no error can grow on the way,
+// and none can hide in the rounding of the rest. `rounding` is the RMS error that the outputs have by that
+// alone, or infinity if it upsets them. Fails if it upsets a single stage.
+absl::StatusOr<Stages> CompareStages(const Inquiry& inquiry, double rounding, Referee::Rigor rigor);
 
 }  // namespace onnx_fuse::check
 

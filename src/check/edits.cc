@@ -1,17 +1,18 @@
 #include "src/check/edits.h"
 
 #include <algorithm>
-#include <cmath>
-#include <random>
+#include <exception>
 
 #include "absl/container/flat_hash_set.h"
-#include "src/check/traits.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "onnx_fuse/rewriter.h"
 
 namespace onnx_fuse::check {
 namespace {
 
-constexpr int64_t kMinWeightSize = 16;
-constexpr int64_t kMaxWeightSize = 1 << 20;
+constexpr std::string_view kComputed = "#computed";
 
 void Pin(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, bool by_name) {
   for (onnx::NodeProto& node : nodes) {
@@ -31,30 +32,56 @@ void Pin(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, bool by_nam
   }
 }
 
-class Jiggler {
- public:
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): a check must give the same verdict each time.
-  explicit Jiggler(double relative) : factor_(1 - relative, 1 + relative) {}
+// A Gather from one element fails for the index pad / size, unless the pad is less than the size.
+void GuardPad(Node& pad) {
+  Rewriter rewriter(pad);
+  const std::vector<int64_t>* fixed = pad.Find<std::vector<int64_t>>("pads");
+  Value* pads = fixed != nullptr ? rewriter.Ints(*fixed) : pad.input(1);
+  if (pads == nullptr) return;
+  Value* sizes = rewriter.Op("Shape", {pad.input(0)});
+  if (pad.input(3) != nullptr) sizes = rewriter.Op("Gather", {sizes, pad.input(3)});
+  sizes = rewriter.Op("Concat", {sizes, sizes}, {{"axis", int64_t{0}}});
+  Value* index = rewriter.Op("Div", {pads, sizes});
+  rewriter.Add({.op_type = "Gather", .inputs = {rewriter.Ints({0}), index}, .name = kPadGuard});
+}
 
-  Tensor operator()(const Tensor& tensor) {
-    if (!IsFloat(tensor.type())) return tensor;
-    std::vector<double> values = *tensor.ToDoubles();
-    for (double& value : values) value *= value == std::trunc(value) ? 1 : factor_(random_);
-    return inputs::FromDoubles(tensor.type(), tensor.dims(), values);
-  }
-
- private:
-  std::mt19937_64 random_;
-  std::uniform_real_distribution<double> factor_;
-};
+bool DrawsInFunctions(const Subject& subject) {
+  size_t direct = 0;
+  subject.model().ForEachNode([&](const Node& node) {
+    const bool draws = IsRandomOp(node.op_type()) || node.Is("Dropout");
+    direct +=
+        draws && node.output() != nullptr && subject.traits().random_values().contains(node.output()->name());
+  });
+  return direct < subject.traits().random_values().size();
+}
 
 }  // namespace
 
-Edit PinSeeds(bool by_name) {
+Edit Rewriting(std::function<void(Model&)> rewrite) {
+  return [rewrite = std::move(rewrite)](ModelFile& file) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Model> model, ImportExpanded(file));
+    try {
+      rewrite(*model);
+    } catch (const std::exception& error) {
+      return absl::InternalError(error.what());
+    }
+    file.tensors = {};
+    file.proto = Export(*model, file.tensors);
+    return absl::OkStatus();
+  };
+}
+
+Edit PinSeeds(const Subject& model, const Subject& original, const Subject& candidate) {
+  if (model.traits().random_values().empty()) return nullptr;
+  // Each seed is made from its output's name if the models agree on those. Otherwise all are the same.
+  const bool by_name =
+      std::ranges::includes(original.traits().random_values(), candidate.traits().random_values()) &&
+      !DrawsInFunctions(original) && !DrawsInFunctions(candidate);
   return [by_name](ModelFile& file) {
     Pin(*file.proto.mutable_graph()->mutable_node(), by_name);
     for (onnx::FunctionProto& function : *file.proto.mutable_functions())
       Pin(*function.mutable_node(), false);
+    return absl::OkStatus();
   };
 }
 
@@ -66,6 +93,7 @@ Edit ExposeValues(std::vector<std::string> names) {
     for (const std::string& name : names) {
       if (exposed.insert(name).second) graph.add_output()->set_name(name);
     }
+    return absl::OkStatus();
   };
 }
 
@@ -83,29 +111,24 @@ Edit CutAt(const inputs::Feed& values) {
       input.mutable_type()->mutable_tensor_type()->set_elem_type(static_cast<int32_t>(tensor.type()));
       computed.push_back(ComputedName(name));
     }
-    ExposeValues(std::move(computed))(file);
+    return ExposeValues(std::move(computed))(file);
   };
 }
 
-inputs::Feed Jiggle(inputs::Feed feed, double relative) {
-  Jiggler jiggle(relative);
-  for (auto& [name, tensor] : feed) tensor = jiggle(tensor);
-  return feed;
+std::string ComputedName(const std::string& name) { return absl::StrCat(name, kComputed); }
+
+std::string_view UncutName(std::string_view name) { return absl::StripSuffix(name, kComputed); }
+
+bool IsReflectPad(const Node& node) {
+  return node.Is("Pad") && node.String("mode") == "reflect" && node.input(0) != nullptr;
 }
 
-Edit JiggleWeights(double relative) {
-  return [relative](ModelFile& file) {
-    Jiggler jiggle(relative);
-    ForEachTensor(file.proto, [&](onnx::TensorProto& proto) {
-      const absl::StatusOr<Tensor> tensor = file.tensors.Read(proto);
-      if (!tensor.ok() || !IsFloat(tensor->type())) return;
-      if (tensor->size() < kMinWeightSize || tensor->size() > kMaxWeightSize) return;
-      const std::string name = proto.name();
-      proto.Clear();
-      proto.set_name(name);
-      file.tensors.Write(jiggle(*tensor), proto);
+Edit GuardReflectPads() {
+  return Rewriting([](Model& model) {
+    model.ForEachNode([](Node& node) {
+      if (IsReflectPad(node)) GuardPad(node);
     });
-  };
+  });
 }
 
 }  // namespace onnx_fuse::check

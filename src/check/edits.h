@@ -8,8 +8,12 @@
 
 namespace onnx_fuse::check {
 
-// Gives a seed to each random node that has none: one made from its output's name, or the same for all.
-Edit PinSeeds(bool by_name);
+// Changes the graph, with its functions inlined.
+Edit Rewriting(std::function<void(Model&)> rewrite);
+
+// Gives a seed to each random node of `model` that has none, so that the original and the candidate draw the
+// same numbers. Null if there are no such nodes.
+Edit PinSeeds(const Subject& model, const Subject& original, const Subject& candidate);
 
 // Adds values of the main graph to its outputs.
 Edit ExposeValues(std::vector<std::string> names);
@@ -17,13 +21,14 @@ Edit ExposeValues(std::vector<std::string> names);
 // Makes the readers of each of these values read a new input of that name instead. What the value's node
 // computes becomes the output ComputedName(name).
 Edit CutAt(const inputs::Feed& values);
-inline std::string ComputedName(const std::string& name) { return name + "#computed"; }
+std::string ComputedName(const std::string& name);
+std::string_view UncutName(std::string_view name);  // The reverse. Any other name stays.
 
-// Scales each float by a random factor within 1 ± `relative`. Whole numbers stay, since they may be masks
-// or sizes.
-inputs::Feed Jiggle(inputs::Feed feed, double relative);
-// The same for a model's weights, but for the very large ones and for settings such as exponents and scales.
-Edit JiggleWeights(double relative);
+// Some releases of ONNX Runtime read out of bounds where a Pad reflects more than there is. This makes such a
+// run fail instead, in a node whose name holds kPadGuard.
+Edit GuardReflectPads();
+bool IsReflectPad(const Node& node);
+inline constexpr char kPadGuard[] = "onnx-fuse-pad-guard";
 
 }  // namespace onnx_fuse::check
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "src/check/subject.h"
 
 namespace onnx_fuse::check {
@@ -22,12 +23,33 @@ class Execution {
 
   const Subject& subject() const { return *subject_; }
 
-  Execution With(Edit edit) const {
-    Execution changed(*subject_, options_, nullptr);
-    changed.draws_ = draws_;
-    changed.edits_ = edits_;
+  // `new_inputs` are those that the edit adds.
+  Execution With(Edit edit, const std::vector<std::string>& new_inputs = {}) const {
+    Execution changed = Copy();
     changed.edits_.push_back(std::move(edit));
+    changed.new_inputs_.insert(changed.new_inputs_.end(), new_inputs.begin(), new_inputs.end());
     return changed;
+  }
+
+  Execution Optimized() const {
+    Execution changed = Copy();
+    changed.options_.optimize = true;
+    return changed;
+  }
+
+  Execution WithoutKernels() const {
+    Execution changed = Copy();
+    changed.options_.ops_library.clear();
+    return changed;
+  }
+
+  // One that has no session yet.
+  Execution Copy() const {
+    Execution copy(*subject_, options_, nullptr);
+    copy.draws_ = draws_;
+    copy.edits_ = edits_;
+    copy.new_inputs_ = new_inputs_;
+    return copy;
   }
 
   absl::Status Open() {
@@ -38,13 +60,31 @@ class Execution {
 
   void Close() { session_.reset(); }
 
-  // `more` is for inputs that an edit has added.
-  absl::StatusOr<Outputs> Run(const inputs::Feed& feed, inputs::Feed more = {}) {
+  absl::StatusOr<Outputs> Run(const inputs::Feed& feed) {
     ABSL_RETURN_IF_ERROR(Open());
-    more.merge(inputs::FeedFor(subject_->model(), feed));
-    absl::StatusOr<Outputs> outputs = check::Run(*session_, more);
-    if (draws_) Close();  // Only a new session starts its generators afresh.
+    absl::StatusOr<Outputs> outputs =
+        check::Run(*session_, ArgumentsFor(subject_->model(), feed, new_inputs_));
+    // Only a new session starts its generators afresh, and a crash takes the session with it.
+    if (draws_ || absl::IsAborted(outputs.status())) Close();
     return outputs;
+  }
+
+  // In a session of its own. An error names the case, whose index goes to `failed`.
+  absl::StatusOr<Runs> RunAll(const std::vector<inputs::Feed>& feeds,
+                              std::optional<size_t>* failed = nullptr) const {
+    Execution own = Copy();
+    ABSL_RETURN_IF_ERROR(own.Open());
+    Runs runs;
+    for (const inputs::Feed& feed : feeds) {
+      absl::StatusOr<Outputs> outputs = own.Run(feed);
+      if (!outputs.ok()) {
+        if (failed != nullptr) *failed = runs.size();
+        return absl::InvalidArgumentError(
+            absl::StrCat("case ", runs.size() + 1, ": ", outputs.status().message()));
+      }
+      runs.push_back(*std::move(outputs));
+    }
+    return runs;
   }
 
  private:
@@ -52,7 +92,8 @@ class Execution {
   runner::SessionOptions options_;
   bool draws_;
   std::vector<Edit> edits_;
-  std::optional<runner::Session> session_;
+  std::vector<std::string> new_inputs_;
+  std::optional<runner::RemoteSession> session_;
 };
 
 }  // namespace onnx_fuse::check

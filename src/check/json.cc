@@ -1,15 +1,20 @@
 #include "src/check/json.h"
 
-#include "src/document/json.h"
-
 namespace onnx_fuse {
+
+void to_json(document::Json& json, const CheckResult::Score& score) {
+  json = {{"output", score.output}, {"mode", score.mode},    {"gate", GateName(score.metric)},
+          {"limit", score.limit},   {"mean", score.mean},    {"worst", score.worst},
+          {"rows", score.rows},     {"passed", score.passed}};
+}
 
 ONNX_FUSE_TO_JSON(CheckResult::Step, name, passed, detail)
 ONNX_FUSE_TO_JSON(CheckResult::Output, name, mode, status, passed, random, precision, max_absolute_error,
-                  max_relative_error, cosine_similarity, atol, rtol, detail)
+                  max_relative_error, cosine_similarity, atol, rtol, detail, rms_error, rms_limit, peak_error,
+                  peak_limit, rounding)
 ONNX_FUSE_TO_JSON(CheckResult::Divergence, node, op, original_node, tensor, detail)
 ONNX_FUSE_TO_JSON(CheckResult, original, candidate, runtime_version, seed, steps, cases, outputs,
-                  failing_input, notes)
+                  failing_input, notes, gates)
 ONNX_FUSE_TO_JSON(BenchResult::Spread, median, low, high)
 ONNX_FUSE_TO_JSON(BenchResult::OpTime, op, baseline_seconds, candidate_seconds, baseline_calls,
                   candidate_calls)

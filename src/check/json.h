@@ -5,6 +5,13 @@
 
 #include "onnx_fuse/bench.h"
 #include "onnx_fuse/check.h"
+#include "src/document/json.h"
+
+namespace onnx_fuse {
+
+void to_json(document::Json& json, const CheckResult::Score& score);
+
+}  // namespace onnx_fuse
 
 namespace onnx_fuse::check {
 

@@ -1,25 +1,35 @@
 #include "src/check/outputs.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "fmt/format.h"
-#include "src/check/compare.h"
+#include "fmt/ranges.h"
+#include "src/check/baseline.h"
 #include "src/check/divergence.h"
 #include "src/check/edits.h"
-#include "src/check/execution.h"
+#include "src/check/gates.h"
+#include "src/check/referee.h"
 #include "src/document/document.h"
-#include "src/inputs/cases.h"
 #include "src/inputs/npz.h"
+#include "src/io/staging.h"
 
 namespace onnx_fuse::check {
 namespace {
 
-using inputs::Case;
-using inputs::Feed;
+using Rigor = Referee::Rigor;
+using Row = CheckResult::Output;
+
+// An original that magnifies float32's rounding past this leaves room for faults to hide in.
+constexpr double kNoisy = 1e-4;
 
 struct Mode {
   std::string name;
   std::filesystem::path library;
+
+  std::string Label(std::string_view step) const {
+    return name == "standard" ? std::string(step) : fmt::format("{} ({})", step, name);
+  }
 };
 
 absl::StatusOr<std::vector<Mode>> ModesOf(const Subject& subject, const CheckOptions& options) {
@@ -29,288 +39,346 @@ absl::StatusOr<std::vector<Mode>> ModesOf(const Subject& subject, const CheckOpt
 }
 
 void AddRunStep(const Mode& mode, const absl::Status& status, CheckResult& result) {
-  result.steps.emplace_back(mode.name == "standard" ? "runs" : fmt::format("runs ({})", mode.name),
-                            status.ok(),
+  result.steps.emplace_back(mode.Label("runs"), status.ok(),
                             status.ok() ? "loads and runs on every input" : std::string(status.message()));
 }
 
-// Finds the cases, and keeps what the model gave for each.
-class Baseline {
- public:
-  absl::Status Find(Execution& execution, const CheckOptions& options, CheckResult& result) {
-    std::vector<std::pair<Feed, Outputs>> runs;
-    const auto probe = [&](const Feed& feed) -> absl::StatusOr<bool> {
-      ABSL_ASSIGN_OR_RETURN(const Outputs given, execution.Run(feed));
-      runs.emplace_back(feed, given);
-      return AllFinite(given);
-    };
-    absl::StatusOr<std::vector<Case>> found =
-        inputs::FindCheckCases(execution.subject().model(), options.inputs, options.input_shapes, probe);
-    execution.Close();
-    if (!found.ok()) return NameFile(execution.subject().path(), found.status());
-    cases = *std::move(found);
-    for (const Case& one : cases) {
-      result.cases.push_back(one.description);
-      outputs.push_back(std::ranges::find(runs, one.feed, &std::pair<Feed, Outputs>::first)->second);
-    }
-    return absl::OkStatus();
+void Fill(const Verdict& verdict, Row& row) {
+  for (size_t i = 0; i < verdict.found.size(); ++i) {
+    if (std::ranges::count(verdict.unstable, i) > 0) continue;
+    row.max_absolute_error = std::max(row.max_absolute_error, verdict.found[i].max_absolute);
+    row.max_relative_error = std::max(row.max_relative_error, verdict.found[i].max_relative);
+    row.cosine_similarity = std::min(row.cosine_similarity, verdict.found[i].cosine);
   }
-
-  std::vector<Case> cases;
-  std::vector<Outputs> outputs;
-};
-
-void SaveFailingInput(const Feed& feed, const CheckOptions& options, CheckResult& result) {
-  if (options.failing_input.empty() || !result.failing_input.empty()) return;
-  const absl::StatusOr<std::string> bytes = inputs::EncodeNpz(feed);
-  const absl::Status status = bytes.ok() ? WriteFile(options.failing_input, *bytes) : bytes.status();
-  if (status.ok()) result.failing_input = options.failing_input.string();
-  if (!status.ok())
-    result.notes.push_back(fmt::format("The failing input was not saved: {}", status.message()));
+  row.atol = verdict.atol;
+  row.rtol = verdict.rtol;
+  row.rms_error = verdict.rms.error;
+  row.rms_limit = verdict.rms.limit;
+  row.peak_error = verdict.peak.error;
+  row.peak_limit = verdict.peak.limit;
+  row.rounding = verdict.rounding;
 }
 
-// The outputs of `model` that `known` has too, each once.
-std::vector<std::string> SharedOutputs(const Model& model, const Outputs& known) {
-  std::vector<std::string> names;
-  std::set<std::string_view> seen;
-  for (const Value* output : model.graph().outputs()) {
-    if (known.contains(output->name()) && seen.insert(output->name()).second) names.push_back(output->name());
-  }
-  return names;
+void Fail(Row& row, std::string status, std::string detail) {
+  row.passed = false;
+  row.status = std::move(status);
+  row.detail = std::move(detail);
 }
 
 class Judge {
  public:
+  // The two are the same for one model.
   Judge(const Subject& original, const Subject& candidate, const CheckOptions& options, CheckResult& result)
       : candidate_(candidate),
         options_(options),
         result_(result),
-        original_traits_(original.model()),
-        candidate_traits_(candidate.model()),
-        original_(original, {.threads = options.threads}, Pinning(original_traits_)) {
+        gates_(original, options.gates),
+        original_(original, {.threads = options.threads}, PinSeeds(original, original, candidate)) {
     // With --outputs, the candidate may give values that lie inside the original.
-    if (!options.outputs.empty()) original_ = original_.With(ExposeValues(options.outputs));
+    if (!options.outputs.empty() && !is_alone()) original_ = original_.With(ExposeValues(options.outputs));
   }
 
   absl::Status Run() {
     ABSL_ASSIGN_OR_RETURN(const std::vector<Mode> modes, ModesOf(candidate_, options_));
     if (const absl::Status status = original_.Open(); !status.ok()) {
+      if (is_alone()) AddRunStep(modes.back(), status, result_);
+      if (is_alone()) return absl::OkStatus();
       return absl::FailedPreconditionError(
           fmt::format("{}: ONNX Runtime {} cannot load it, so nothing was compared: {}", result_.original,
                       result_.runtime_version, status.message()));
     }
-    ABSL_RETURN_IF_ERROR(baseline_.Find(original_, options_, result_));
+    ABSL_ASSIGN_OR_RETURN(baseline_, Baseline::Find(original_, options_, is_alone() ? nullptr : &candidate_));
+    result_.cases = baseline_.descriptions;
+    names_ = SharedOutputs(candidate_.model(), baseline_.outputs.front());
+    ABSL_RETURN_IF_ERROR(gates_.Validate(names_));
+    referee_.emplace(original_, ExecutionIn(modes.back()), baseline_.feeds, baseline_.outputs, options_);
+
     for (const Mode& mode : modes) AddRunStep(mode, RunMode(mode), result_);
+    if (result_.passed() && names_.empty())
+      result_.steps.emplace_back("outputs", false, "there are none to check");
+    if (result_.passed()) result_.steps.push_back(RunOptimized(modes));
+    if (wants_gates()) AdviseGates();
     return absl::OkStatus();
   }
 
  private:
-  struct Tally {
-    CheckResult::Output row;
-    int64_t elements = 0;
-    int64_t nans = 0;
-    std::vector<size_t> unstable_cases;
-
-    void Add(const Comparison& found) {
-      elements += found.elements;
-      nans += found.nans;
-      row.max_absolute_error = std::max(row.max_absolute_error, found.max_absolute);
-      row.max_relative_error = std::max(row.max_relative_error, found.max_relative);
-      row.cosine_similarity = std::min(row.cosine_similarity, found.cosine);
-      row.atol = std::max(row.atol, found.atol);
-      row.rtol = std::max(row.rtol, found.rtol);
-    }
+  struct Findings {
+    std::vector<Row> rows;
+    std::vector<CheckResult::Score> scores;
+    std::map<std::string, Verdict> verdicts;  // Of the outputs that no gate applies to.
   };
 
-  Edit Pinning(const ModelTraits& traits) const {
-    if (traits.random_values().empty()) return nullptr;
-    return PinSeeds(
-        std::ranges::includes(original_traits_.random_values(), candidate_traits_.random_values()));
+  bool is_alone() const { return &original_.subject() == &candidate_; }
+
+  // Whether the candidate is a quantized form of the original, which no tolerance suits.
+  bool wants_gates() const {
+    constexpr int64_t kFewWeights = 256;
+    const auto differs = [](const Row& row) { return row.status == "mismatch"; };
+    return options_.gates.empty() && std::ranges::any_of(result_.outputs, differs) &&
+           candidate_.traits().quantized_weights() >
+               2 * original_.subject().traits().quantized_weights() + kFewWeights;
+  }
+
+  Execution ExecutionIn(const Mode& mode) const {
+    return {candidate_,
+            {.threads = options_.threads, .ops_library = mode.library},
+            PinSeeds(candidate_, original_.subject(), candidate_)};
   }
 
   Traits TraitsOf(const std::string& value) const {
-    return original_traits_.Of(value) |= candidate_traits_.Of(value);
-  }
-  Tolerance ToleranceOf(const std::string& value) const {
-    return {TraitsOf(value).grade, options_.atol, options_.rtol};
+    return original_.subject().traits().Of(value) |= candidate_.traits().Of(value);
   }
 
   absl::Status RunMode(const Mode& mode) {
-    Execution execution(candidate_, {.threads = options_.threads, .ops_library = mode.library},
-                        Pinning(candidate_traits_));
-    ABSL_RETURN_IF_ERROR(execution.Open());
-    std::vector<Tally> tallies;
-    for (const std::string& name : SharedOutputs(candidate_.model(), baseline_.outputs.front())) {
-      tallies.push_back({{name, mode.name, "match", true, TraitsOf(name).random}});
+    const Execution execution = ExecutionIn(mode);
+    const bool is_baseline = is_alone() && mode.library.empty();
+    std::optional<size_t> failed;
+    absl::StatusOr<Runs> runs = is_baseline ? baseline_.outputs : execution.RunAll(baseline_.feeds, &failed);
+    if (failed) SaveFailingInput(*failed);
+    ABSL_ASSIGN_OR_RETURN(const Runs actual, std::move(runs));
+    if (is_alone()) CheckFinite(mode, actual);
+    if (is_baseline || (is_alone() && !result_.passed())) return absl::OkStatus();
+
+    Findings findings = Assess(mode, actual, Rigor::kStrict);
+    if (mode.name != "function bodies") CompareBeforeSmallOutputs(execution, findings);
+    CompareInStages(mode, execution, findings);
+    if (is_alone()) {
+      const std::string fault = FirstFault(findings);
+      result_.steps.emplace_back("kernels", fault.empty(),
+                                 fault.empty() ? "they agree with the function bodies" : fault);
+    } else {
+      std::ranges::move(findings.rows, std::back_inserter(result_.outputs));
+      std::ranges::move(findings.scores, std::back_inserter(result_.gates));
     }
-    std::optional<std::pair<size_t, std::string>> first_wrong;
-    for (size_t i = 0; i < baseline_.cases.size(); ++i) {
-      const absl::StatusOr<Outputs> actual = execution.Run(baseline_.cases[i].feed);
-      if (!actual.ok()) {
-        SaveFailingInput(baseline_.cases[i].feed, options_, result_);
-        return absl::InvalidArgumentError(fmt::format("case {}: {}", i + 1, actual.status().message()));
-      }
-      for (Tally& tally : tallies) {
-        Score(i, actual->at(tally.row.name), tally);
-        if (!first_wrong && tally.row.status == "mismatch") first_wrong.emplace(i, tally.row.name);
-      }
-    }
-    execution.Close();
-    for (Tally& tally : tallies) {
-      if (tally.row.status == "match" && !tally.unstable_cases.empty()) ScoreStages(execution, tally);
-      result_.outputs.push_back(Conclude(std::move(tally)));
-    }
-    if (first_wrong && !result_.divergence) Diagnose(execution, first_wrong->first, first_wrong->second);
+    Diagnose(execution, findings);
     return absl::OkStatus();
   }
 
-  void Score(size_t index, const std::vector<Tensor>& actual, Tally& tally) {
-    CheckResult::Output& row = tally.row;
-    const Comparison found = Compare(baseline_.outputs[index].at(row.name), actual, ToleranceOf(row.name));
-    const std::optional<Comparison> noise =
-        found.fault.empty() ? std::nullopt
-                            : Noise(index, row.name, std::max(found.grade, TraitsOf(row.name).grade));
-    row.precision = Info(std::max(found.grade, TraitsOf(row.name).grade)).name;
-    if (noise && IsUnstable(*noise)) {
-      tally.unstable_cases.push_back(index);
-      return;
-    }
-    tally.Add(found);
-    if (found.fault.empty() || row.status == "mismatch") return;
+  Row NewRow(const std::string& name, const Mode& mode, std::string status) const {
+    const Traits traits = TraitsOf(name);
+    Grade grade = traits.grade();
+    for (const Tensor& tensor : baseline_.outputs.front().at(name))
+      grade = std::max(grade, GradeOf(tensor.type()));
+    return {name, mode.name, std::move(status), true, traits.random, std::string(Info(grade).name)};
+  }
 
-    if (noise && IsWithinNoise(found, *noise)) {
-      row.detail = fmt::format(
-          "case {} is past the tolerance, at a relative RMS error of {:.1e}, but rounding alone moves the "
-          "original by {:.1e}",
-          index + 1, found.relative_rms, noise->relative_rms);
-    } else {
-      row.status = "mismatch";
-      row.detail = fmt::format("case {}: {}", index + 1, found.fault);
+  void CheckFinite(const Mode& mode, const Runs& runs) {
+    for (const std::string& name : names_) {
+      Row& row = result_.outputs.emplace_back(NewRow(name, mode, "finite"));
+      for (size_t i = 0; i < runs.size() && row.passed; ++i) {
+        const int64_t count = CountNonFinite(runs[i].at(name));
+        if (count == 0) continue;
+        Fail(row, "not finite",
+             fmt::format("case {}: {} elements are NaN or infinite{}", i + 1, count,
+                         options_.inputs.files.empty()
+                             ? "; if it takes only some values, give them with --inputs"
+                             : ""));
+        SaveFailingInput(i);
+      }
     }
   }
 
-  // How far rounding alone moves the original. A tolerance that the user gave is taken literally.
-  std::optional<Comparison> Noise(size_t index, const std::string& output, Grade grade) {
-    if (options_.atol || options_.rtol || grade == Grade::kExact) return std::nullopt;
-    auto [entry, is_new] = jiggled_.try_emplace(grade);
-    if (is_new) {
-      const double rounding = Info(grade).rounding;
-      Execution jiggled = original_.With(JiggleWeights(rounding));
-      for (const Case& one : baseline_.cases)
-        entry->second.push_back(jiggled.Run(Jiggle(one.feed, rounding)));
+  Findings Assess(const Mode& mode, const Runs& actual, Rigor rigor,
+                  const std::function<const Runs&()>& witness = nullptr) {
+    Findings findings;
+    for (const std::string& name : names_) {
+      Row& row = findings.rows.emplace_back(NewRow(name, mode, "match"));
+      std::vector<CheckResult::Score> scores =
+          gates_.Measure(name, baseline_.feeds, baseline_.outputs, actual);
+      if (scores.empty()) {
+        Conclude(findings.verdicts[name] = referee_->Judge(name, actual, rigor, witness), row);
+        continue;
+      }
+      Verdict unjudged;
+      for (size_t i = 0; i < actual.size(); ++i)
+        unjudged.found.push_back(Compare(baseline_.outputs[i].at(name), actual[i].at(name), {}));
+      Fill(unjudged, row);
+      for (CheckResult::Score& score : scores) {
+        score.mode = mode.name;
+        if (!score.passed && row.passed) {
+          Fail(row, "mismatch",
+               fmt::format("it misses --{} {} with a mean of {:.6g}", GateName(score.metric), score.limit,
+                           score.mean));
+        }
+        findings.scores.push_back(std::move(score));
+      }
     }
-    const absl::StatusOr<Outputs>& moved = entry->second[index];
-    if (!moved.ok()) return std::nullopt;
-    return Compare(baseline_.outputs[index].at(output), moved->at(output), {grade});
+    return findings;
   }
 
-  Inquiry InquiryInto(const Execution& candidate, size_t index, const std::string& output) const {
-    return {original_, candidate, baseline_.cases[index].feed, output,
-            [this](const std::string& tensor) { return ToleranceOf(tensor); }};
-  }
-
-  void ScoreStages(const Execution& candidate, Tally& tally) {
-    CheckResult::Output& row = tally.row;
-    const size_t index = tally.unstable_cases.front();
-    const absl::StatusOr<Stages> stages = CompareStages(InquiryInto(candidate, index, row.name));
-    row.detail = fmt::format("rounding alone upsets the original in {}",
-                             document::Plural(tally.unstable_cases.size(), "case"));
-    if (!stages.ok()) {
-      row.status = "inconclusive";
-      row.detail += fmt::format(", and {}; give inputs that suit it with --inputs, or a tolerance",
-                                stages.status().message());
-      return;
+  static void Conclude(const Verdict& verdict, Row& row) {
+    Fill(verdict, row);
+    int64_t elements = 0;
+    int64_t nans = 0;
+    for (const Comparison& found : verdict.found) {
+      elements += found.elements;
+      nans += found.nans;
     }
-    tally.Add(stages->last);
-    row.detail += fmt::format(
-        ", so case {} was compared in {}, each from the original's values. The table has the last stage; the "
-        "worst has a relative RMS error of {:.1e}",
-        index + 1, document::Plural(stages->count, "stage"), stages->worst_rms);
-    if (!stages->first_wrong) return;
-    row.status = "mismatch";
-    if (!result_.divergence) result_.divergence = stages->first_wrong;
-    SaveFailingInput(baseline_.cases[index].feed, options_, result_);
-  }
-
-  static CheckResult::Output Conclude(Tally tally) {
-    CheckResult::Output& row = tally.row;
-    if (row.status == "match" && tally.elements == 0) {
+    if (!verdict.wrong.empty()) {
+      Fail(row, "mismatch", fmt::format("case {}: {}", verdict.wrong.front() + 1, verdict.fault));
+    } else if (elements == 0) {
       row.detail = "it is empty in every case, so only its shape was compared";
-    } else if (row.status == "match" && tally.nans == tally.elements) {
-      row.status = "inconclusive";
-      row.detail = "the original gives only NaN; give inputs that suit it with --inputs";
+    } else if (nans == elements) {
+      Fail(row, "inconclusive", "the original gives only NaN; give inputs that suit it with --inputs");
     }
-    row.passed = row.status == "match";
-    return row;
   }
 
-  void Diagnose(const Execution& candidate, size_t index, const std::string& output) {
-    SaveFailingInput(baseline_.cases[index].feed, options_, result_);
+  void CompareBeforeSmallOutputs(const Execution& candidate, Findings& findings) {
+    constexpr int kMostOutputs = 4;  // Each costs a check of its own, and they mostly share their layers.
+    if (options_.atol || options_.rtol) return;
+    int tried = 0;
+    for (Row& row : findings.rows) {
+      const auto verdict = findings.verdicts.find(row.name);
+      if (!row.passed || verdict == findings.verdicts.end() || row.max_absolute_error == 0) continue;
+      if (verdict->second.found.front().elements >= kFewValues || ++tried > kMostOutputs) continue;
+      const std::optional<InnerFault> fault =
+          CompareLastLayers({original_, candidate, baseline_.feeds, {row.name}, options_});
+      if (!fault) continue;
+      verdict->second.wrong = fault->verdict.wrong;
+      Fill(fault->verdict, row);
+      Fail(row, "mismatch",
+           fmt::format(
+               "it has too few values to show a small fault, but the layers before it differ. The figures "
+               "are those of {}, in case {}: {}",
+               fault->tensor, fault->verdict.wrong.front() + 1, fault->verdict.fault));
+    }
+  }
+
+  // Looks inside, for faults that these inputs do not carry to the outputs, or that the rounding there hides.
+  void CompareInStages(const Mode& mode, const Execution& candidate, Findings& findings) {
+    if (options_.atol || options_.rtol) return;
+    std::vector<std::string> outputs;
+    std::optional<size_t> unstable_case;
+    double rounding = 0;
+    for (const auto& [name, verdict] : findings.verdicts) {
+      const bool is_noisy = verdict.rounding > kNoisy && TraitsOf(name).grade() <= Grade::kFloat32;
+      const bool differs =
+          std::ranges::any_of(verdict.found, [](const Comparison& one) { return one.errors.peak > 0; });
+      // A kernel may round more than its function body, so only the body is held to a stage's own rounding.
+      const bool is_worthwhile = !verdict.unstable.empty() || is_noisy || (differs && mode.library.empty());
+      if (!verdict.wrong.empty() || !is_worthwhile) continue;
+      outputs.push_back(name);
+      rounding = verdict.unstable.empty() ? std::max(rounding, verdict.rounding) : INFINITY;
+      if (!unstable_case && !verdict.unstable.empty()) unstable_case = verdict.unstable.front();
+    }
+    if (outputs.empty() || (result_.divergence && !unstable_case)) return;
+    const size_t index = unstable_case.value_or(0);
+    const absl::StatusOr<Stages> stages =
+        CompareStages({original_, candidate, {baseline_.feeds[index]}, outputs, options_}, rounding,
+                      mode.library.empty() ? Rigor::kAmongMany : Rigor::kLenient);
+    for (Row& row : findings.rows) {
+      if (std::ranges::count(outputs, row.name) == 0 || !row.passed) continue;
+      const size_t unstable = findings.verdicts[row.name].unstable.size();
+      const std::string upset = "rounding alone upsets the original in " + document::Plural(unstable, "case");
+      if (stages.ok() && stages->first_wrong) {
+        Fail(row, "mismatch",
+             fmt::format(
+                 "case {}: the figures are those of tensor {}, computed from the original's values before it",
+                 index + 1, stages->first_wrong->tensor));
+        Fill(stages->nearest, row);
+      } else if (stages.ok() && unstable > 0) {
+        row.detail = fmt::format("{}, so case {} was compared in {}, each from the original's values", upset,
+                                 index + 1, document::Plural(stages->count, "stage"));
+        if (unstable == baseline_.feeds.size()) Fill(stages->nearest, row);
+      } else if (unstable > 0) {
+        Fail(row, "inconclusive",
+             fmt::format("{}, and {}; give inputs that suit it with --inputs, or a tolerance", upset,
+                         stages.status().message()));
+      }
+    }
+    if (!stages.ok() || !stages->first_wrong) return;
+    if (!result_.divergence) result_.divergence = stages->first_wrong;
+    SaveFailingInput(index);
+  }
+
+  static std::string FirstFault(const Findings& findings) {
+    const auto row = std::ranges::find(findings.rows, false, &Row::passed);
+    return row == findings.rows.end() ? "" : fmt::format("output {}: {}", row->name, row->detail);
+  }
+
+  void Diagnose(const Execution& candidate, const Findings& findings) {
+    const auto wrong = std::ranges::find_if(names_, [&](const std::string& name) {
+      return findings.verdicts.contains(name) && !findings.verdicts.at(name).wrong.empty();
+    });
+    if (wrong == names_.end() || result_.divergence) return;
+    const size_t index = findings.verdicts.at(*wrong).wrong.front();
+    SaveFailingInput(index);
+    if (wants_gates()) return;
     const absl::StatusOr<CheckResult::Divergence> found =
-        FindDivergence(InquiryInto(candidate, index, output));
+        FindDivergence({original_, candidate, {baseline_.feeds[index]}, {*wrong}, options_});
     if (found.ok()) result_.divergence = *found;
-    if (!found.ok())
-      result_.notes.push_back(fmt::format("No diverging node was found: {}", found.status().message()));
+    if (!found.ok()) Note(fmt::format("No diverging node was found: {}", found.status().message()));
+  }
+
+  // The comparisons above run without ONNX Runtime's optimizations, which change results too. Service has
+  // them.
+  CheckResult::Step RunOptimized(const std::vector<Mode>& modes) {
+    std::optional<absl::StatusOr<Runs>> original;
+    const Runs none(baseline_.feeds.size());
+    const auto run_original = [&]() -> const Runs& {
+      if (!original) original = original_.Optimized().RunAll(baseline_.feeds);
+      return original->ok() ? **original : none;
+    };
+    // Alone, a model is its own excuse only if it is quantized: the optimizer then picks other arithmetic.
+    const bool excused = !is_alone() || candidate_.traits().quantized_weights() > 0;
+    for (const Mode& mode : modes) {
+      const auto failed = [&](std::string_view cause) {
+        return CheckResult::Step{
+            "optimizes", false,
+            mode.Label("with all of ONNX Runtime's optimizations") + ": " + std::string(cause)};
+      };
+      const absl::StatusOr<Runs> actual = ExecutionIn(mode).Optimized().RunAll(baseline_.feeds);
+      if (!actual.ok()) {
+        if (is_alone() || &run_original() != &none) return failed(actual.status().message());
+        return {"optimizes", true, fmt::format("neither model passes: {}", actual.status().message())};
+      }
+      const Findings findings =
+          Assess(mode, *actual, Rigor::kLenient, excused ? run_original : std::function<const Runs&()>());
+      for (const auto& [name, verdict] : findings.verdicts) {
+        if (!verdict.wrong.empty()) SaveFailingInput(verdict.wrong.front());
+      }
+      if (const std::string fault = FirstFault(findings); !fault.empty()) return failed(fault);
+    }
+    return {"optimizes", true, "the outputs also hold with all of ONNX Runtime's optimizations"};
+  }
+
+  void AdviseGates() {
+    const auto row = std::ranges::find(result_.outputs, "mismatch", &Row::status);
+    const std::vector<Tensor>& sample = baseline_.outputs.front().at(row->name);
+    if (sample.empty()) return;
+    Note(fmt::format(
+        "The candidate is a quantized form of the original, so it differs by more than rounding. Judge "
+        "it with an accuracy gate on real --inputs, such as {}",
+        FlagFor(SuitableGate(row->name, sample.back()))));
+  }
+
+  void SaveFailingInput(size_t index) {
+    if (options_.failing_input.empty() || !result_.failing_input.empty()) return;
+    const absl::StatusOr<std::string> bytes = inputs::EncodeNpz(baseline_.feeds[index]);
+    const absl::Status status = bytes.ok() ? WriteFile(options_.failing_input, *bytes) : bytes.status();
+    if (status.ok()) result_.failing_input = options_.failing_input.string();
+    if (!status.ok()) Note(fmt::format("The failing input was not saved: {}", status.message()));
+  }
+
+  void Note(std::string note) {
+    if (std::ranges::count(result_.notes, note) == 0) result_.notes.push_back(std::move(note));
   }
 
   const Subject& candidate_;
   const CheckOptions& options_;
   CheckResult& result_;
-  ModelTraits original_traits_;
-  ModelTraits candidate_traits_;
+  Gatekeeper gates_;
   Execution original_;
   Baseline baseline_;
-  std::map<Grade, std::vector<absl::StatusOr<Outputs>>> jiggled_;
+  std::vector<std::string> names_;  // Of the outputs that are compared.
+  std::optional<Referee> referee_;
 };
-
-absl::Status CheckFiniteIn(const Mode& mode, Execution& execution, const Baseline& baseline,
-                           const CheckOptions& options, CheckResult& result) {
-  const Model& model = execution.subject().model();
-  const ModelTraits traits(model);
-  std::vector<CheckResult::Output> rows;
-  for (const std::string& name : SharedOutputs(model, baseline.outputs.front())) {
-    rows.push_back({name, mode.name, "finite", true, traits.Of(name).random,
-                    std::string(Info(traits.Of(name).grade).name)});
-  }
-  for (size_t i = 0; i < baseline.cases.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(const Outputs outputs,
-                          mode.library.empty() ? baseline.outputs[i] : execution.Run(baseline.cases[i].feed));
-    for (CheckResult::Output& row : rows) {
-      const int64_t count = CountNonFinite(outputs.at(row.name));
-      if (count == 0 || !row.passed) continue;
-      row.status = "not finite";
-      row.passed = false;
-      row.detail = fmt::format(
-          "case {}: {} elements are NaN or infinite{}", i + 1, count,
-          options.inputs.files.empty() ? "; if it takes only some values, give them with --inputs" : "");
-      SaveFailingInput(baseline.cases[i].feed, options, result);
-    }
-  }
-  result.outputs.insert(result.outputs.end(), rows.begin(), rows.end());
-  return absl::OkStatus();
-}
 
 }  // namespace
 
-absl::Status CompareOutputs(const Subject& original, const Subject& candidate, const CheckOptions& options,
-                            CheckResult& result) {
-  return Judge(original, candidate, options, result).Run();
-}
-
-absl::Status CheckFinite(const Subject& model, const CheckOptions& options, CheckResult& result) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Mode> modes, ModesOf(model, options));
-  Execution plain(model, {.threads = options.threads}, nullptr);
-  if (const absl::Status status = plain.Open(); !status.ok()) {
-    AddRunStep(modes.back(), status, result);
-    return absl::OkStatus();
-  }
-  Baseline baseline;
-  ABSL_RETURN_IF_ERROR(baseline.Find(plain, options, result));
-  for (const Mode& mode : modes) {
-    Execution execution(model, {.threads = options.threads, .ops_library = mode.library}, nullptr);
-    AddRunStep(mode, CheckFiniteIn(mode, execution, baseline, options, result), result);
-  }
-  return absl::OkStatus();
+absl::Status CheckOutputs(const Subject* original, const Subject& candidate, const CheckOptions& options,
+                          CheckResult& result) {
+  return Judge(original != nullptr ? *original : candidate, candidate, options, result).Run();
 }
 
 }  // namespace onnx_fuse::check

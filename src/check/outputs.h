@@ -9,11 +9,9 @@
 namespace onnx_fuse::check {
 
 // Adds the cases, the outputs and whether the candidate runs to `result`. Fails if the original does not run.
-absl::Status CompareOutputs(const Subject& original, const Subject& candidate, const CheckOptions& options,
-                            CheckResult& result);
-
-// The same for one model, whose outputs must be finite.
-absl::Status CheckFinite(const Subject& model, const CheckOptions& options, CheckResult& result);
+// Without one, the candidate's outputs must be finite, and the same in every way that it can be run.
+absl::Status CheckOutputs(const Subject* original, const Subject& candidate, const CheckOptions& options,
+                          CheckResult& result);
 
 }  // namespace onnx_fuse::check
 

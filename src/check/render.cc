@@ -1,25 +1,82 @@
+#include "src/check/render.h"
+
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/ascii.h"
 #include "fmt/format.h"
+#include "src/check/accuracy.h"
 #include "src/check/json.h"
-#include "src/document/document.h"
 #include "src/document/escape.h"
 
 namespace onnx_fuse {
 namespace {
 
+using check::MetricText;
 using document::Document;
 using document::EscapeXml;
-using document::Seconds;
 using document::Table;
+using Output = CheckResult::Output;
+using Score = CheckResult::Score;
 
-Document NewDocument(ResultFormat format) {
-  return Document(format == ResultFormat::kMarkdown ? Document::Syntax::kMarkdown : Document::Syntax::kText);
+std::string Title(std::string_view name, std::string_view mode) {
+  return mode == "standard" ? std::string(name) : fmt::format("{} ({})", name, mode);
 }
 
-std::string Title(const CheckResult::Output& output) {
-  return output.mode == "standard" ? output.name : fmt::format("{} ({})", output.name, output.mode);
+// "present.*.key" for "present.12.key"
+std::string WithoutNumbers(std::string_view name) {
+  std::string pattern;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (!absl::ascii_isdigit(name[i])) pattern += name[i];
+    if (absl::ascii_isdigit(name[i]) && (i == 0 || !absl::ascii_isdigit(name[i - 1]))) pattern += '*';
+  }
+  return pattern;
+}
+
+template <typename Item>
+struct Group {
+  std::string title;
+  const Item* worst;
+};
+
+// Merges three or more items whose names differ only in numbers, and that are of one kind.
+template <typename Item, typename Kind, typename Badness>
+std::vector<Group<Item>> Grouped(const std::vector<Item>& items, std::string Item::* name, Kind kind,
+                                 Badness badness) {
+  constexpr size_t kFewest = 3;
+  const auto key = [&](const Item& item) {
+    return std::tuple(WithoutNumbers(item.*name), item.mode, kind(item));
+  };
+  std::map<decltype(key(items[0])), std::vector<const Item*>> alike;
+  for (const Item& item : items) alike[key(item)].push_back(&item);
+  std::vector<Group<Item>> groups;
+  for (const Item& item : items) {
+    const std::vector<const Item*>& members = alike[key(item)];
+    if (members.size() < kFewest) {
+      groups.push_back({Title(item.*name, item.mode), &item});
+    } else if (members.front() == &item) {
+      groups.push_back({Title(fmt::format("{} x {}", WithoutNumbers(item.*name), members.size()), item.mode),
+                        std::ranges::max(members, {}, [&](const Item* one) { return badness(*one); })});
+    }
+  }
+  return groups;
+}
+
+std::vector<Group<Output>> GroupedOutputs(const CheckResult& result) {
+  return Grouped(
+      result.outputs, &Output::name,
+      [](const Output& output) { return std::tuple(output.status, output.random, output.precision); },
+      [](const Output& output) {
+        const auto share = [](double error, double limit) { return error == 0 ? 0 : error / limit; };
+        return std::max(share(output.rms_error, output.rms_limit),
+                        share(output.peak_error, output.peak_limit));
+      });
+}
+
+bool IsGated(const CheckResult& result, const Output& output) {
+  return std::ranges::any_of(result.gates, [&](const Score& score) {
+    return score.output == output.name && score.mode == output.mode;
+  });
 }
 
 std::vector<std::string> Findings(const CheckResult& result) {
@@ -35,29 +92,46 @@ std::vector<std::string> Findings(const CheckResult& result) {
   return lines;
 }
 
+// No name comes first in a row, where a CI runner could take it for a command.
 Table OutputTable(const CheckResult& result) {
   const bool compared = !result.original.empty();
-  Table table{{"Output", "Result", "Max abs error", "Max rel error", "Cosine", "Precision", "atol", "rtol"},
-              "llrrrlrr"};
-  for (const CheckResult::Output& output : result.outputs) {
-    table.rows.push_back({Title(output),
-                          (output.passed ? output.status : absl::AsciiStrToUpper(output.status)) +
-                              (output.random ? ", random" : ""),
-                          fmt::format("{:.2e}", output.max_absolute_error),
-                          fmt::format("{:.2e}", output.max_relative_error),
-                          fmt::format("{:.7f}", output.cosine_similarity), output.precision,
-                          fmt::format("{:.1e}", output.atol), fmt::format("{:.1e}", output.rtol)});
-    if (!compared) table.rows.back().resize(2);
+  Table table{{"Result", "Output"}, "ll"};
+  if (compared) {
+    table = {{"Result", "Output", "RMS error", "Limit", "Peak error", "Limit", "Max abs error", "Precision"},
+             "llrrrrrl"};
   }
-  if (!compared) {
-    table.header.resize(2);
-    table.alignment.resize(2);
+  for (const auto& [title, output] : GroupedOutputs(result)) {
+    if (IsGated(result, *output)) continue;
+    const auto figure = [](double value, bool applies = true) {
+      return applies ? fmt::format("{:.1e}", value) : "-";
+    };
+    const bool has_rms = output->rms_error > 0 || output->rms_limit > 0;
+    table.rows.push_back({(output->passed ? output->status : absl::AsciiStrToUpper(output->status)) +
+                              (output->random ? ", random" : ""),
+                          title, figure(output->rms_error, has_rms), figure(output->rms_limit, has_rms),
+                          figure(output->peak_error), figure(output->peak_limit),
+                          figure(output->max_absolute_error), output->precision});
+    table.rows.back().resize(table.header.size());
+  }
+  return table;
+}
+
+Table GateTable(const CheckResult& result) {
+  Table table{{"Result", "Output", "Gate", "Limit", "Mean", "Worst", "Rows"}, "lllrrrr"};
+  const auto groups = Grouped(
+      result.gates, &Score::output,
+      [](const Score& score) { return std::tuple(score.metric, score.limit, score.passed); },
+      [](const Score& score) { return check::LossOf(score.metric, score.mean); });
+  for (const auto& [title, score] : groups) {
+    table.rows.push_back({score->passed ? "ok" : "MISSED", title, std::string(GateName(score->metric)),
+                          MetricText(score->metric, score->limit), MetricText(score->metric, score->mean),
+                          MetricText(score->metric, score->worst), document::Count(score->rows)});
   }
   return table;
 }
 
 std::string RenderProse(const CheckResult& result, ResultFormat format) {
-  Document page = NewDocument(format);
+  Document page = check::NewDocument(format);
   page.Heading(1, fmt::format("Check {}: {}{}", result.passed() ? "passed" : "FAILED", result.candidate,
                               result.original.empty() ? "" : " against " + result.original));
   Table steps{{"Step", "Result", "Detail"}, "lll"};
@@ -66,10 +140,12 @@ std::string RenderProse(const CheckResult& result, ResultFormat format) {
   }
   page.Add(steps);
   page.Add(OutputTable(result));
+  page.Add(GateTable(result));
 
   std::vector<std::string> remarks;
-  for (const CheckResult::Output& output : result.outputs) {
-    if (!output.detail.empty()) remarks.push_back(fmt::format("{}: {}", Title(output), output.detail));
+  for (const auto& [title, output] : GroupedOutputs(result)) {
+    if (!output->detail.empty() && !IsGated(result, *output))
+      remarks.push_back(fmt::format("{}: {}", Title(output->name, output->mode), output->detail));
   }
   if (!result.original.empty() && std::ranges::any_of(result.outputs, &CheckResult::Output::random)) {
     remarks.emplace_back(
@@ -107,32 +183,33 @@ std::string RenderJUnit(const CheckResult& result) {
           fmt::format("; max absolute error {:.2e}, max relative error {:.2e}, cosine similarity {:.7f}",
                       output.max_absolute_error, output.max_relative_error, output.cosine_similarity);
     }
-    add("output " + Title(output), output.passed,
+    add("output " + Title(output.name, output.mode), output.passed,
         output.detail.empty() ? message : message + "; " + output.detail);
+  }
+  for (const Score& score : result.gates) {
+    add(fmt::format("{} {}", GateName(score.metric), Title(score.output, score.mode)), score.passed,
+        fmt::format("mean {}, worst {} of {}; the limit is {}", MetricText(score.metric, score.mean),
+                    MetricText(score.metric, score.worst), document::Plural(score.rows, "row"),
+                    MetricText(score.metric, score.limit)));
   }
   return fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
       "  <testsuite name=\"onnx-fuse check\" tests=\"{}\" failures=\"{}\" errors=\"0\" skipped=\"0\">\n{}"
       "  </testsuite>\n</testsuites>\n",
-      result.steps.size() + result.outputs.size(), failures, cases);
-}
-
-Table OpTable(const BenchResult& result) {
-  double total = 0;
-  for (const BenchResult::OpTime& op : result.ops) total += op.candidate_seconds;
-  Table table{{"Op", "Baseline", "Calls", "Candidate", "Calls", "Share left"}, "lrrrrr"};
-  for (const BenchResult::OpTime& op : result.ops) {
-    const auto shown = [](int64_t calls, const std::string& text) { return calls > 0 ? text : "-"; };
-    table.rows.push_back(
-        {op.op, shown(op.baseline_calls, Seconds(op.baseline_seconds)), std::to_string(op.baseline_calls),
-         shown(op.candidate_calls, Seconds(op.candidate_seconds)), std::to_string(op.candidate_calls),
-         shown(op.candidate_calls,
-               fmt::format("{:.1f}%", total > 0 ? 100 * op.candidate_seconds / total : 0))});
-  }
-  return table;
+      result.steps.size() + result.outputs.size() + result.gates.size(), failures, cases);
 }
 
 }  // namespace
+
+Document check::NewDocument(ResultFormat format) {
+  return Document(format == ResultFormat::kMarkdown ? Document::Syntax::kMarkdown : Document::Syntax::kText);
+}
+
+std::string check::MetricText(Metric metric, double value) {
+  if (metric == Metric::kTop1) return fmt::format("{:.2f}%", 100 * value);
+  if (metric == Metric::kSnr) return fmt::format("{:.1f} dB", value);
+  return metric == Metric::kKl ? fmt::format("{:.2e}", value) : fmt::format("{:.6f}", value);
+}
 
 absl::StatusOr<ResultFormat> ResultFormatOf(const std::filesystem::path& file) {
   const std::string extension = absl::AsciiStrToLower(file.extension().string());
@@ -146,29 +223,6 @@ absl::StatusOr<ResultFormat> ResultFormatOf(const std::filesystem::path& file) {
 std::string Render(const CheckResult& result, ResultFormat format) {
   if (format == ResultFormat::kJson) return check::RenderJson(result);
   return format == ResultFormat::kJUnit ? RenderJUnit(result) : RenderProse(result, format);
-}
-
-std::string Render(const BenchResult& result, ResultFormat format) {
-  if (format == ResultFormat::kJson) return check::RenderJson(result);
-  Document page = NewDocument(format);
-  const BenchResult::Spread& speedup = result.speedup;
-  page.Heading(1, fmt::format("Speedup {:.2f}x ({:.2f} to {:.2f}){}", speedup.median, speedup.low,
-                              speedup.high, speedup.low <= 1 && 1 <= speedup.high ? ", within noise" : ""));
-  const auto row = [](const char* role, const std::string& model, const BenchResult::Spread& time) {
-    return std::vector<std::string>{role, model, Seconds(time.median), Seconds(time.low), Seconds(time.high)};
-  };
-  page.Add({{"", "Model", "Median", "10th pct", "90th pct"},
-            "llrrr",
-            {row("Baseline", result.baseline, result.baseline_seconds),
-             row("Candidate", result.candidate, result.candidate_seconds)}});
-  page.List(
-      {"Inputs: " + result.inputs,
-       fmt::format("{} alternating rounds on ONNX Runtime {}, all optimizations on, {}", result.rounds,
-                   result.runtime_version,
-                   result.threads > 0 ? document::Plural(result.threads, "thread") : "one thread per core")});
-  if (!result.ops.empty()) page.Heading(2, "Time by op kind, per profiled run");
-  page.Add(OpTable(result));
-  return std::move(page).Finish();
 }
 
 }  // namespace onnx_fuse

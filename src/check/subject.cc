@@ -1,6 +1,5 @@
 #include "src/check/subject.h"
 
-#include <climits>
 #include <exception>
 
 #include "absl/status/status_macros.h"
@@ -8,24 +7,14 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "onnx/checker.h"
-#include "onnx_fuse/fuse.h"
+#include "passes/simplify/functions.h"
 #include "src/analysis/nodes.h"
-#include "src/io/wire.h"
+#include "src/inputs/containers.h"
 
 namespace onnx_fuse::check {
 namespace {
 
 namespace fs = std::filesystem;
-
-absl::StatusOr<runner::Session> OpenThroughFiles(const ModelFile& file,
-                                                 const runner::SessionOptions& options) {
-  FuseResult copy;
-  ABSL_ASSIGN_OR_RETURN(copy.model, Import(file.proto, file.tensors));
-  ScratchFolder scratch;
-  ABSL_ASSIGN_OR_RETURN(const fs::path folder, scratch.Make());
-  ABSL_RETURN_IF_ERROR(Save(copy, folder / "model.onnx").status());
-  return runner::Session::FromFile(folder / "model.onnx", options);
-}
 
 // ONNX Runtime's optimizer writes two operators of its own without their domain.
 void MoveRuntimeOps(onnx::GraphProto& graph, int opset) {
@@ -42,15 +31,33 @@ void MoveRuntimeOps(onnx::GraphProto& graph, int opset) {
 
 }  // namespace
 
-absl::StatusOr<Subject> Subject::Load(const fs::path& path) {
+absl::StatusOr<std::unique_ptr<Model>> ImportExpanded(const ModelFile& file) try {
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Model> model, Import(file.proto, file.tensors));
+  // Any other function that a runtime may have a kernel for stays a call, as it does when the model runs.
+  const auto& functions = model->header().functions();
+  const bool is_fused = std::ranges::count(functions, kFusedDomain, &onnx::FunctionProto::domain) > 0;
+  ABSL_RETURN_IF_ERROR(InlineLocalFunctions(*model, /*keep_kernels=*/!is_fused));
+  return model;
+} catch (const std::exception& error) {
+  return absl::InvalidArgumentError(error.what());
+}
+
+absl::StatusOr<Subject> Subject::Load(const fs::path& path, const runner::Runtime& runtime) {
   Subject subject;
+  subject.runtime_ = runtime;
   subject.path_ = path;
   absl::StatusOr<ModelFile> file = ReadModelFile(path);
   if (!file.ok()) return NameFile(path, absl::InvalidArgumentError(file.status().message()));
   absl::StatusOr<std::unique_ptr<Model>> model = Import(file->proto, file->tensors);
   if (!model.ok()) return NameFile(path, absl::DataLossError(model.status().message()));
   subject.file_ = *std::move(file);
-  subject.model_ = *std::move(model);
+  subject.expanded_ = subject.model_ = *std::move(model);
+  if (!subject.file_.proto.functions().empty()) {
+    // If a function is broken, ONNX Runtime will say how.
+    if (auto expanded = ImportExpanded(subject.file_); expanded.ok())
+      subject.expanded_ = *std::move(expanded);
+  }
+  subject.traits_ = std::make_unique<ModelTraits>(*subject.expanded_, *subject.model_);
   return subject;
 }
 
@@ -72,23 +79,18 @@ absl::Status Subject::Validate() const {
   }
 }
 
-absl::StatusOr<runner::Session> Subject::Open(const runner::SessionOptions& options,
-                                              const std::vector<Edit>& edits) const {
+absl::StatusOr<runner::RemoteSession> Subject::Open(const runner::SessionOptions& options,
+                                                    const std::vector<Edit>& edits) const {
   if (edits.empty() && !IsTextModel(path_)) {
-    absl::StatusOr<runner::Session> session = runner::Session::FromFile(path_, options);
+    absl::StatusOr<runner::RemoteSession> session = runtime_.Open(path_, options);
     // ONNX Runtime refuses data behind symbolic links, which is how Hugging Face's cache stores it.
     const auto is_link = [](const fs::path& data) { return fs::is_symlink(data); };
     if (session.ok() || std::ranges::none_of(file_.data_files, is_link)) return session;
   }
   ModelFile edited = file_;
-  for (const Edit& edit : edits) edit(edited);
-  onnx::ModelProto parts = edited.proto;
-  const Encoding encoding(parts, edited.tensors);
-  if (encoding.size() > INT_MAX) return OpenThroughFiles(edited, options);
-  std::string bytes;
-  bytes.reserve(encoding.size());
-  encoding.Stream([&](std::string_view piece) { bytes += piece; });
-  return runner::Session::FromBytes(bytes, options);
+  for (const Edit& edit : edits) ABSL_RETURN_IF_ERROR(edit(edited));
+  ABSL_ASSIGN_OR_RETURN(const fs::path path, variants_.Write(file_, edited));
+  return runtime_.Open(path, options);
 }
 
 absl::StatusOr<fs::path> LibraryFor(const Subject& subject, const fs::path& library) {
@@ -99,17 +101,28 @@ absl::StatusOr<fs::path> LibraryFor(const Subject& subject, const fs::path& libr
       absl::StrCat(subject.path().string(), " has fused nodes, but the ops library was not found"));
 }
 
-std::vector<runner::Input> ToRunnerInputs(const inputs::Feed& feed) {
-  std::vector<runner::Input> views;
-  for (const auto& [name, tensor] : feed) {
-    views.push_back(
-        {name, {static_cast<int32_t>(tensor.type()), tensor.dims(), tensor.bytes(), tensor.strings()}});
+std::vector<runner::Input> ArgumentsFor(const Model& model, const inputs::Feed& feed,
+                                        const std::vector<std::string>& further_inputs) {
+  using Kind = inputs::Contents::Kind;
+  std::vector<runner::Input> arguments;
+  const auto add = [&](const std::string& name, const Tensor& tensor, Kind kind) {
+    arguments.push_back(
+        {name,
+         {static_cast<int32_t>(tensor.type()), tensor.dims(), tensor.bytes(), tensor.strings()},
+         kind == Kind::kSequence ? runner::Container::kSequence
+         : kind == Kind::kMap    ? runner::Container::kMap
+                                 : runner::Container::kNone});
+  };
+  for (const Value* input : model.graph().inputs()) {
+    for (const std::string& part : inputs::PartsIn(feed, *input))
+      add(input->name(), feed.at(part), inputs::ContentsOf(*input).kind);
   }
-  return views;
+  for (const std::string& name : further_inputs) add(name, feed.at(name), Kind::kTensor);
+  return arguments;
 }
 
-absl::StatusOr<Outputs> Run(runner::Session& session, const inputs::Feed& feed) {
-  ABSL_ASSIGN_OR_RETURN(auto values, session.RunFlattened(ToRunnerInputs(feed)));
+absl::StatusOr<Outputs> Run(runner::RemoteSession& session, const std::vector<runner::Input>& arguments) {
+  ABSL_ASSIGN_OR_RETURN(auto values, session.RunFlattened(arguments));
   Outputs outputs;
   for (size_t i = 0; i < values.size(); ++i) {
     std::vector<Tensor> tensors;
@@ -122,15 +135,6 @@ absl::StatusOr<Outputs> Run(runner::Session& session, const inputs::Feed& feed) 
     outputs[session.output_names()[i]] = std::move(tensors);
   }
   return outputs;
-}
-
-absl::StatusOr<fs::path> ScratchFolder::Make() {
-  std::error_code error;
-  staging_ = std::make_unique<Staging>(fs::temp_directory_path(error));
-  const absl::Status status =
-      error ? absl::NotFoundError(error.message()) : staging_->Write("scratch", [](const Staging::Sink&) {});
-  if (!status.ok()) return NameFile("the temporary folder", status);
-  return staging_->StagedPath("scratch").parent_path();
 }
 
 }  // namespace onnx_fuse::check

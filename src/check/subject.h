@@ -9,38 +9,49 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "src/check/scratch.h"
+#include "src/check/traits.h"
 #include "src/inputs/feed.h"
 #include "src/io/load.h"
-#include "src/io/staging.h"
-#include "src/runner/session.h"
+#include "src/runner/runtime.h"
 
 namespace onnx_fuse::check {
 
 // A change to a model that holds for one session.
-using Edit = std::function<void(ModelFile&)>;
+using Edit = std::function<absl::Status(ModelFile&)>;
 
 // A model under test: its file, and the graph read from it.
 class Subject {
  public:
   // Fails with DataLoss if the file holds a model whose graph is broken.
-  static absl::StatusOr<Subject> Load(const std::filesystem::path& path);
+  static absl::StatusOr<Subject> Load(const std::filesystem::path& path, const runner::Runtime& runtime);
 
   const std::filesystem::path& path() const { return path_; }
   const Model& model() const { return *model_; }
+  // With its functions inlined, and so with standard operators in place of fused nodes.
+  const Model& expanded() const { return *expanded_; }
+  const ModelTraits& traits() const { return *traits_; }
+  int64_t bytes() const { return file_.bytes; }
   bool has_fused_nodes() const;
 
   // The verdict of ONNX's checker.
   absl::Status Validate() const;
 
   // ONNX Runtime reads the file itself where it can, so that a fault in our reader hides nothing.
-  absl::StatusOr<runner::Session> Open(const runner::SessionOptions& options,
-                                       const std::vector<Edit>& edits = {}) const;
+  absl::StatusOr<runner::RemoteSession> Open(const runner::SessionOptions& options,
+                                             const std::vector<Edit>& edits = {}) const;
 
  private:
   std::filesystem::path path_;
   ModelFile file_;
-  std::unique_ptr<Model> model_;
+  runner::Runtime runtime_;
+  std::shared_ptr<const Model> model_;
+  std::shared_ptr<const Model> expanded_;
+  std::unique_ptr<ModelTraits> traits_;
+  mutable Variants variants_;
 };
+
+absl::StatusOr<std::unique_ptr<Model>> ImportExpanded(const ModelFile& file);
 
 // The ops library if the model needs it, and otherwise no path.
 absl::StatusOr<std::filesystem::path> LibraryFor(const Subject& subject,
@@ -48,18 +59,12 @@ absl::StatusOr<std::filesystem::path> LibraryFor(const Subject& subject,
 
 // The tensors of each output, by name.
 using Outputs = std::map<std::string, std::vector<Tensor>>;
+using Runs = std::vector<Outputs>;  // For each case.
 
-std::vector<runner::Input> ToRunnerInputs(const inputs::Feed& feed);
-absl::StatusOr<Outputs> Run(runner::Session& session, const inputs::Feed& feed);
-
-// A folder under the system's temporary one, which goes with the object or on Ctrl-C.
-class ScratchFolder {
- public:
-  absl::StatusOr<std::filesystem::path> Make();
-
- private:
-  std::unique_ptr<Staging> staging_;
-};
+// The part of a feed that the model has inputs for, since dropping outputs can cost it some.
+std::vector<runner::Input> ArgumentsFor(const Model& model, const inputs::Feed& feed,
+                                        const std::vector<std::string>& further_inputs = {});
+absl::StatusOr<Outputs> Run(runner::RemoteSession& session, const std::vector<runner::Input>& arguments);
 
 }  // namespace onnx_fuse::check
 

@@ -2,51 +2,44 @@
 
 #include <algorithm>
 
-#include "onnx/onnx_pb.h"
+#include "absl/strings/match.h"
+#include "passes/simplify/match.h"
 #include "src/analysis/nodes.h"
 
 namespace onnx_fuse::check {
 namespace {
-
-// Works out, once for each local function, whether it draws random numbers.
-class RandomFunctions {
- public:
-  explicit RandomFunctions(const Model& model) : model_(model) {}
-
-  bool Draws(const std::string& domain, const std::string& op_type) {
-    const onnx::FunctionProto* function = domain.empty() ? nullptr : model_.FindFunction(domain, op_type);
-    if (function == nullptr) return domain.empty() && IsRandomOp(op_type);
-    if (const auto [it, is_new] = draws_.try_emplace(function, false); !is_new) return it->second;
-    const bool draws = AnyDraws(function->node());
-    return draws_[function] = draws;
-  }
-
- private:
-  bool AnyDraws(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) {
-    return std::ranges::any_of(nodes, [&](const onnx::NodeProto& node) {
-      return Draws(node.domain(), node.op_type()) ||
-             std::ranges::any_of(node.attribute(),
-                                 [&](const auto& attribute) { return AnyDraws(attribute.g().node()); });
-    });
-  }
-
-  const Model& model_;
-  absl::flat_hash_map<const onnx::FunctionProto*, bool> draws_;
-};
 
 bool MayBeTraining(const Node& node) {
   if (!node.Is("Dropout") || node.input(2) == nullptr) return false;
   return node.input(2)->constant() == nullptr || node.input(2)->constant()->ToScalar() != 0;
 }
 
+// Whether a small change of a float operand can move a result by a whole step.
+bool HasSteps(const Node& node) {
+  const std::string& op = node.op_type();
+  if (IsAnyOf(node, {"IsInf", "IsNaN", "Dropout", "MaxPool"}) || !node.subgraphs().empty()) return false;
+  const auto is_discrete = [](const Value* output) {
+    return output != nullptr && output->is_used() && output->element_type() != ElementType::kUnknown &&
+           !IsFloat(output->element_type());
+  };
+  const bool quantizes_within =
+      op == "QAttention" || absl::StrContains(op, "DynamicQuantize") || node.Int("accuracy_level", 0) > 1;
+  return quantizes_within || IsAnyOf(node, {"Ceil", "Floor", "Hardmax", "Mod", "Round", "Sign"}) ||
+         std::ranges::any_of(node.outputs(), is_discrete);
+}
+
+const Tensor* StoredData(const Value& value) {
+  return value.constant() != nullptr ? value.constant() : value.default_value();
+}
+
 }  // namespace
 
 const GradeInfo& Info(Grade grade) {
   static constexpr GradeInfo kGrades[] = {{"exact", 0, 0},
-                                          {"float64", 1e-10, 0x1p-48},
-                                          {"float32", 2e-5, 0x1p-20},
-                                          {"float16", 1e-2, 0x1p-10},
-                                          {"bfloat16", 5e-2, 0x1p-8}};
+                                          {"float64", 0x1p-52, 1e-10},
+                                          {"float32", 0x1p-23, 2e-5},
+                                          {"float16", 0x1p-10, 1e-2},
+                                          {"bfloat16", 0x1p-7, 5e-2}};
   return kGrades[static_cast<int>(grade)];
 }
 
@@ -65,9 +58,15 @@ Grade GradeOf(ElementType type) {
   }
 }
 
+Grade Traits::grade() const { return bfloat16_products ? Grade::kBfloat16 : std::max(values, weights); }
+
 Traits& Traits::operator|=(const Traits& other) {
-  grade = std::max(grade, other.grade);
-  random |= other.random;
+  values = std::max(values, other.values);
+  weights = std::max(weights, other.weights);
+  for (const auto flag :
+       {&Traits::bfloat16_products, &Traits::varies, &Traits::inexact, &Traits::stepwise, &Traits::random}) {
+    this->*flag |= other.*flag;
+  }
   return *this;
 }
 
@@ -75,26 +74,60 @@ bool IsRandomOp(std::string_view op_type) {
   return op_type.starts_with("Random") || op_type == "Bernoulli" || op_type == "Multinomial";
 }
 
-ModelTraits::ModelTraits(const Model& model) {
-  RandomFunctions functions(model);
-  model.ForEachNode([&](const Node& node) {
-    const bool draws = functions.Draws(node.domain(), node.op_type()) || MayBeTraining(node);
-    if (draws && node.output() != nullptr) random_values_.insert(node.output()->name());
-    Traits traits{.random = draws};
-    // A shape owes nothing to its tensor's precision.
-    if (!node.Is("Shape") && !node.Is("Size")) {
-      for (const Value* input : node.inputs()) traits |= Of(input);
-    }
-    for (const Graph* graph : node.subgraphs()) {
-      for (const Value* output : graph->outputs()) traits |= Of(output);
-    }
-    if (const auto code = analysis::ProgramOf(node); code && program::UsesBFloat16Products(*code)) {
-      traits.grade = Grade::kBfloat16;
-    }
+ModelTraits::ModelTraits(const Model& expanded, const Model& stored) {
+  stored.ForEachNode([&](const Node& node) {
+    const auto code = analysis::ProgramOf(node);
+    if (!code || !program::UsesBFloat16Products(*code)) return;
     for (const Value* output : node.outputs()) {
-      if (output != nullptr) (values_[output->name()] = traits) |= {GradeOf(output->element_type())};
+      if (output != nullptr) bfloat16_results_.insert(output->name());
     }
   });
+  expanded.ForEachNode([&](const Node& node) {
+    Traits traits = OfOperands(node);
+    const bool is_computed = traits.inexact;
+    if ((node.domain().empty() && IsRandomOp(node.op_type())) || MayBeTraining(node)) {
+      if (node.output() != nullptr) random_values_.insert(node.output()->name());
+      traits |= {.varies = true, .inexact = true, .random = true};
+    }
+    for (const Value* input : node.inputs()) {
+      const Tensor* data = input != nullptr ? StoredData(*input) : nullptr;
+      if (data == nullptr || data->size() < kMinWeightSize || data->type() == ElementType::kBool) continue;
+      const bool is_quantized = BitWidth(data->type()) > 0 && BitWidth(data->type()) <= 8;
+      if (is_quantized) quantized_weights_ += data->size();
+      traits.inexact |= traits.varies && (is_quantized || IsFloat(data->type()));
+    }
+    for (const Value* output : node.outputs()) {
+      if (output == nullptr) continue;
+      Traits& own = values_[output->name()] = traits;
+      own.bfloat16_products |= bfloat16_results_.contains(output->name());
+      AddType(*output, is_computed, own);
+    }
+  });
+}
+
+Traits ModelTraits::OfOperands(const Node& node) const {
+  Traits traits;
+  // A shape owes nothing to its tensor's values.
+  if (IsAnyOf(node, {"Shape", "Size"})) return traits;
+  for (const Value* input : node.inputs()) {
+    const Traits operand = Of(input);
+    traits |= operand;
+    traits.stepwise |= operand.inexact && IsFloat(input->element_type()) && HasSteps(node);
+  }
+  for (const Graph* graph : node.subgraphs()) {
+    for (const Value* output : graph->outputs()) traits |= Of(output);
+  }
+  return traits;
+}
+
+void ModelTraits::AddType(const Value& value, bool is_computed, Traits& traits) const {
+  const Grade grade = GradeOf(value.element_type());
+  // Where kernels multiply in bfloat16, that type only carries their operands.
+  if (grade == Grade::kBfloat16 && !bfloat16_results_.empty()) {
+    traits.bfloat16_products = true;
+  } else {
+    traits |= is_computed ? Traits{.values = grade} : Traits{.weights = grade};
+  }
 }
 
 Traits ModelTraits::Of(std::string_view value_name) const {
@@ -104,7 +137,12 @@ Traits ModelTraits::Of(std::string_view value_name) const {
 
 Traits ModelTraits::Of(const Value* value) const {
   if (value == nullptr) return {};
-  return value->producer() ? Of(value->name()) : Traits{GradeOf(value->element_type())};
+  if (value->producer() != nullptr) return Of(value->name());
+  const bool is_fed = StoredData(*value) == nullptr;
+  Traits traits{.varies = is_fed,
+                .inexact = is_fed && (IsFloat(value->element_type()) || value->type().container)};
+  AddType(*value, is_fed, traits);
+  return traits;
 }
 
 }  // namespace onnx_fuse::check

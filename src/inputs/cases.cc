@@ -5,103 +5,126 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "src/inputs/containers.h"
 #include "src/inputs/files.h"
-#include "src/inputs/roles.h"
-#include "src/inputs/shapes.h"
+#include "src/inputs/sizes.h"
 #include "src/inputs/values.h"
 
 namespace onnx_fuse::inputs {
 namespace {
 
-struct Wish {
-  Sizes sizes;
-  int64_t round_length;  // For models that downsample, and take only multiples.
-};
-
 constexpr Wish kCheckWishes[] = {{{2, 19, true}, 64}, {{1, 70, true}, 96}, {{3, 33, true}, 32}};
 constexpr Wish kBenchWish = {{1, 128}, 256};
 constexpr Wish kImageBenchWish = {{1, 224}, 256};
-
-// Models often declare a size as dynamic that is in fact one of these.
-constexpr int64_t kUsualLengths[] = {224, 256, 384, 512, 3, 1};
-constexpr int64_t kUsualAudioLengths[] = {3000, 16000};
-
-int CountDynamicAxes(const Value& input, int first, int end) {
-  int count = 0;
-  for (int axis = first; axis < end; ++axis) count += !(*input.shape())[axis].is_constant();
-  return count;
-}
-
-// Whether only the last axis of float inputs varies, so that a great length is affordable.
-bool MayBeAudio(const Input& input) {
-  const Value& value = *input.value;
-  if (value.rank() > 3 || input.role == Role::kIndex) return false;
-  return CountDynamicAxes(value, 1, value.rank() - 1) == 0;
-}
-
-bool IsImage(const Input& input) {
-  return input.role == Role::kData && input.value->rank() == 4 && CountDynamicAxes(*input.value, 1, 4) >= 2;
-}
+constexpr Sizes kManyShortItems = {24, 9};
 
 class Finder {
  public:
   Finder(const Model& model, const TestInputs& given, const Shapes& pinned, const Probe& probe)
-      : model_(model), given_(given), pinned_(pinned), probe_(probe), inputs_(FindRoles(model)) {}
+      : model_(model),
+        given_(given),
+        pinned_(pinned),
+        probe_(probe),
+        inputs_(FindRoles(model)),
+        guide_(model, inputs_) {}
 
   const std::vector<Input>& inputs() const { return inputs_; }
+  const SizeGuide& guide() const { return guide_; }
 
   // Returns the case, and its twin with tame values if it gave outputs that are not finite.
-  absl::StatusOr<std::vector<Case>> Find(int round, const std::vector<Sizes>& ladder,
-                                         const InputFile& file = {}) {
-    const Constraints constraints = ConstraintsFor(round, file.feed);
-    if (absl::Status valid = Validate(constraints, model_); !valid.ok()) return InFile(file, valid.message());
-    std::string first_failure;
-    std::set<Shapes> tried;
-    for (const Sizes& sizes : ladder) {
-      const Shapes shapes = ChooseShapes(model_, constraints, sizes);
-      if (!tried.insert(shapes).second || (!first_failure.empty() && refused_.contains(shapes))) continue;
-      std::vector<Case> cases;
-      for (const bool tame : {false, true}) {
-        ABSL_ASSIGN_OR_RETURN(Feed feed, Generate(inputs_, shapes, {given_.seed, round, tame}, file.feed));
-        const bool all_given = feed.size() == file.feed.size();
-        const absl::StatusOr<bool> finite = probe_(feed);
-        if (finite.ok()) cases.emplace_back(Describe(feed, file, tame), feed);
-        if (!finite.ok() && first_failure.empty()) {
-          first_failure = absl::StrCat(DescribeShapes(model_, feed), ": ", finite.status().message());
-        }
-        if (finite.value_or(false) || all_given) break;
-      }
-      if (!cases.empty()) return cases;
-      refused_.insert(shapes);
+  absl::StatusOr<std::vector<Case>> Find(ValueStyle style, const Wish& wish, const InputFile& file = {}) {
+    std::vector<Sizes> ladder = guide_.Ladder(wish);
+    if (swept_)
+      ladder.insert(ladder.begin() + 1,
+                    {{wish.sizes.batch, swept_->length, false, swept_->other_reading}, *swept_});
+    Attempt attempt{std::move(style), file};
+    ABSL_RETURN_IF_ERROR(Climb(ladder, attempt));
+    if (!attempt.done && !tried_sweep_) {
+      tried_sweep_ = true;
+      ABSL_RETURN_IF_ERROR(Climb(guide_.Sweep(), attempt, /*give_up_early=*/true));
+      if (attempt.done) swept_ = attempt.sizes;
     }
+    if (!attempt.cases.empty()) return std::move(attempt.cases);
     return InFile(file,
                   absl::StrCat(file.path.empty() ? "found no inputs that the model accepts; give some with "
                                                    "--inputs or --test-shape. The first try was "
                                                  : "the model does not run on ",
-                               first_failure));
+                               attempt.first_failure));
   }
 
-  // The wish, and then ever safer sizes.
-  std::vector<Sizes> Ladder(const Wish& wish) const {
-    std::vector<int64_t> lengths = {wish.sizes.length, wish.round_length};
-    lengths.insert(lengths.end(), std::begin(kUsualLengths), std::end(kUsualLengths));
-    if (std::ranges::all_of(inputs_, MayBeAudio)) {
-      lengths.insert(lengths.end() - 2, std::begin(kUsualAudioLengths), std::end(kUsualAudioLengths));
-    }
-    std::vector<Sizes> ladder = {wish.sizes};
-    for (const int64_t length : lengths) {
-      for (const int64_t batch : {wish.sizes.batch, int64_t{1}}) ladder.push_back({batch, length});
-      if (length == wish.sizes.length) ladder.push_back({length, length});  // For square inputs.
-    }
-    return ladder;
+  // Adds a case at the first of these sizes that the model takes, if it gives finite outputs there.
+  // Returns its length, or 0.
+  int64_t AddIfTaken(ValueStyle style, const std::vector<Sizes>& ladder, std::vector<Case>& cases) {
+    const InputFile no_file;
+    Attempt attempt{std::move(style), no_file};
+    if (!Climb(ladder, attempt).ok() || attempt.cases.size() != 1) return 0;
+    cases.push_back(std::move(attempt.cases.front()));
+    return attempt.sizes.length;
   }
 
-  bool HasOpenSizes() const {
+  bool Varies(Sizes a, Sizes b) const {
     const Constraints constraints = ConstraintsFor(0, {});
-    return ChooseShapes(model_, constraints, {1, 1}) != ChooseShapes(model_, constraints, {2, 2});
+    return ChooseShapes(model_, constraints, a) != ChooseShapes(model_, constraints, b);
   }
 
  private:
+  struct Attempt {
+    ValueStyle style;
+    const InputFile& file;
+    std::set<Shapes> tried;
+    std::string first_failure;
+    std::string last_cause;
+    std::vector<Case> cases;  // Until it is done, these are the first that gave only empty outputs.
+    Sizes sizes;
+    bool done = false;
+  };
+
+  absl::Status Climb(const std::vector<Sizes>& ladder, Attempt& attempt, bool give_up_early = false) {
+    // A failure whose words stay the same owes nothing to the size.
+    constexpr int kMostRepeats = 24;
+    const Constraints constraints = ConstraintsFor(attempt.style.round, attempt.file.feed);
+    if (absl::Status valid = Validate(constraints, model_); !valid.ok())
+      return InFile(attempt.file, valid.message());
+    int repeats = 0;
+    for (const Sizes& sizes : ladder) {
+      const Shapes shapes = ChooseShapes(model_, constraints, sizes);
+      if (!attempt.tried.insert(shapes).second) continue;
+      if (!attempt.first_failure.empty() && refused_.contains(shapes)) continue;
+      const std::string cause = attempt.last_cause;
+      ABSL_RETURN_IF_ERROR(Try(shapes, attempt));
+      attempt.sizes = sizes;
+      repeats = attempt.last_cause == cause ? repeats + 1 : 0;
+      if (attempt.done || (give_up_early && repeats == kMostRepeats)) break;
+      refused_.insert(shapes);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Try(const Shapes& shapes, Attempt& attempt) {
+    std::vector<Case> cases;
+    bool empty = true;
+    ValueStyle style = attempt.style;
+    style.for_file = !attempt.file.path.empty();
+    for (const bool tame : {false, true}) {
+      style.tame = tame;
+      ABSL_ASSIGN_OR_RETURN(Feed feed, Generate(inputs_, shapes, style, attempt.file.feed));
+      const absl::StatusOr<Outcome> outcome = probe_(feed);
+      if (outcome.ok()) {
+        cases.emplace_back(Describe(feed, attempt.file, style), feed);
+        empty &= outcome->empty;
+      } else {
+        attempt.last_cause = outcome.status().message();
+        if (attempt.first_failure.empty())
+          attempt.first_failure = absl::StrCat(DescribeShapes(model_, feed), ": ", attempt.last_cause);
+      }
+      if ((outcome.ok() && outcome->finite) || feed.size() == attempt.file.feed.size()) break;
+    }
+    // A signal that is too short may leave no frames. Other models may simply have found nothing.
+    attempt.done = !cases.empty() && !(empty && guide_.takes_signals());
+    if (attempt.done || attempt.cases.empty()) attempt.cases = std::move(cases);
+    return absl::OkStatus();
+  }
+
   static absl::Status InFile(const InputFile& file, std::string_view message) {
     return absl::InvalidArgumentError(
         absl::StrCat(file.path.string(), file.path.empty() ? "" : ": ", message));
@@ -112,17 +135,20 @@ class Finder {
     for (const auto& [name, shapes] : given_.shapes) {
       if (!shapes.empty()) constraints.shapes[name] = shapes[round % shapes.size()];
     }
-    for (const auto& [name, tensor] : feed) constraints.shapes[name] = tensor.dims();
+    for (const auto& [name, tensor] : feed) {
+      if (FindPart(model_, name).input->name() == name) constraints.shapes[name] = tensor.dims();
+    }
     return constraints;
   }
 
-  std::string Describe(const Feed& feed, const InputFile& file, bool tame) const {
+  std::string Describe(const Feed& feed, const InputFile& file, const ValueStyle& style) const {
     std::string text = DescribeShapes(model_, feed);
     if (!file.path.empty()) absl::StrAppend(&text, " from ", file.path.string());
     if (!file.path.empty() && feed.size() > file.feed.size()) {
       absl::StrAppend(&text, ", with ", feed.size() - file.feed.size(), " generated");
     }
-    return tame ? text + " (small positive values)" : text;
+    if (!style.rows.empty()) text += " (the table rows in which the models differ)";
+    return style.tame ? text + " (small positive values)" : text;
   }
 
   const Model& model_;
@@ -130,13 +156,40 @@ class Finder {
   const Shapes& pinned_;
   const Probe& probe_;
   std::vector<Input> inputs_;
+  SizeGuide guide_;
   std::set<Shapes> refused_;
+  bool tried_sweep_ = false;
+  std::optional<Sizes> swept_;  // What the sweep found.
 };
+
+// Cases that aim at one kind of fault each. Not every model takes them.
+void AddAimedCases(Finder& finder, const Model* rival, ValueStyle style, std::vector<Case>& cases) {
+  const SizeGuide& guide = finder.guide();
+  // Sizes of 1 broadcast.
+  if (finder.Varies({1, 1}, {2, 2})) finder.AddIfTaken(style, {{1, 1}}, cases);
+
+  // A few values are too few to tell a small fault from rounding.
+  ++style.round;
+  if (guide.gives_few_values() && !guide.takes_images() && finder.Varies({1, 1}, {2, 1}))
+    finder.AddIfTaken(style, {kManyShortItems}, cases);
+
+  const bool takes_positions = std::ranges::count(finder.inputs(), Role::kPosition, &Input::role) > 0;
+  if (guide.longest_table() > 0 && (takes_positions || finder.Varies({1, 1}, {1, 2}))) {
+    const int64_t length =
+        finder.AddIfTaken({.seed = style.seed, .reach_far = true}, guide.ToTableEnds(), cases);
+    if (length > 0 && length < guide.longest_table() / 2 - 1 && !takes_positions)
+      absl::StrAppend(&cases.back().description, " (short of a table of ", guide.longest_table(), " rows)");
+  }
+
+  if (rival != nullptr) style.rows = DifferingRows(finder.inputs(), FindRoles(*rival));
+  if (!style.rows.empty()) finder.AddIfTaken(style, guide.Ladder({{8, 16}, 32}), cases);
+}
 
 }  // namespace
 
 absl::StatusOr<std::vector<Case>> FindCheckCases(const Model& model, const TestInputs& given,
-                                                 const Shapes& pinned, const Probe& probe) {
+                                                 const Shapes& pinned, const Probe& probe,
+                                                 const Model* rival) {
   ABSL_ASSIGN_OR_RETURN(std::vector<InputFile> files, ReadInputFiles(given.files, model));
   Finder finder(model, given, pinned, probe);
   const bool generated = files.empty();
@@ -146,18 +199,15 @@ absl::StatusOr<std::vector<Case>> FindCheckCases(const Model& model, const TestI
   }
 
   std::vector<Case> cases;
-  for (int round = 0; round < files.size(); ++round) {
-    const Wish& wish = kCheckWishes[round % std::size(kCheckWishes)];
-    absl::StatusOr<std::vector<Case>> found = finder.Find(round, finder.Ladder(wish), files[round]);
+  int round = 0;
+  for (; round < files.size(); ++round) {
+    absl::StatusOr<std::vector<Case>> found =
+        finder.Find({given.seed, round}, kCheckWishes[round % std::size(kCheckWishes)], files[round]);
     // Later generated rounds only add to the first, unless the user chose their shapes.
     if (!found.ok() && (round == 0 || !generated || !given.shapes.empty())) return found.status();
     if (found.ok()) cases.insert(cases.end(), found->begin(), found->end());
   }
-  if (generated && finder.HasOpenSizes()) {
-    // Sizes of 1 broadcast, which shows other faults. Not every model takes them.
-    const absl::StatusOr<std::vector<Case>> ones = finder.Find(files.size(), {Sizes{1, 1}});
-    if (ones.ok() && ones->size() == 1) cases.push_back(ones->front());
-  }
+  if (generated) AddAimedCases(finder, rival, {given.seed, round}, cases);
   return cases;
 }
 
@@ -165,9 +215,9 @@ absl::StatusOr<Case> FindBenchCase(const Model& model, const TestInputs& given, 
                                    const Probe& probe) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<InputFile> files, ReadInputFiles(given.files, model));
   Finder finder(model, given, pinned, probe);
-  const Wish& wish = std::ranges::any_of(finder.inputs(), IsImage) ? kImageBenchWish : kBenchWish;
+  const Wish& wish = finder.guide().takes_images() ? kImageBenchWish : kBenchWish;
   ABSL_ASSIGN_OR_RETURN(const std::vector<Case> cases,
-                        finder.Find(0, finder.Ladder(wish), files.empty() ? InputFile() : files.front()));
+                        finder.Find({given.seed}, wish, files.empty() ? InputFile() : files.front()));
   return cases.back();
 }
 

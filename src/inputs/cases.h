@@ -17,13 +17,21 @@ struct Case {
   Feed feed;
 };
 
-// Runs the model on a feed, and says whether all outputs were finite.
-using Probe = std::function<absl::StatusOr<bool>(const Feed&)>;
+struct Outcome {
+  bool finite = true;
+  bool empty = false;  // No output has an element.
+};
 
-// One case for each file. Without files: a few at small and awkward sizes. Where signed floats give
-// outputs that are not finite, a case with positive ones follows. `pinned` shapes hold in every case.
+// Runs the model on a feed.
+using Probe = std::function<absl::StatusOr<Outcome>(const Feed&)>;
+
+// One case for each file. Without files: a few at small and awkward sizes, one that reaches the ends of the
+// model's tables, and one for the table rows in which `rival` differs. Where signed floats give outputs that
+// are not finite, a case with positive ones follows. `pinned` shapes hold in every case.
+// The models' functions should be inlined, since what is in them is not seen.
 absl::StatusOr<std::vector<Case>> FindCheckCases(const Model& model, const TestInputs& given,
-                                                 const Shapes& pinned, const Probe& probe);
+                                                 const Shapes& pinned, const Probe& probe,
+                                                 const Model* rival = nullptr);
 
 // The first file, or one case at sizes that are usual in service.
 absl::StatusOr<Case> FindBenchCase(const Model& model, const TestInputs& given, const Shapes& pinned,

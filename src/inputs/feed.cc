@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "hwy/base.h"
+#include "src/inputs/containers.h"
 
 namespace onnx_fuse::inputs {
 namespace {
@@ -26,14 +27,6 @@ std::vector<const Value*> RequiredInputs(const Model& model) {
     if (input->default_value() == nullptr) required.push_back(input);
   }
   return required;
-}
-
-Feed FeedFor(const Model& model, const Feed& feed) {
-  Feed part;
-  for (const Value* input : model.graph().inputs()) {
-    if (const auto it = feed.find(input->name()); it != feed.end()) part.insert(*it);
-  }
-  return part;
 }
 
 Tensor FromDoubles(ElementType type, std::vector<int64_t> dims, std::span<const double> values) {
@@ -72,9 +65,8 @@ std::string DescribeShapes(const Model& model, const Feed& feed) {
   constexpr size_t kMaxShown = 5;
   std::vector<std::string> parts;
   for (const Value* input : model.graph().inputs()) {
-    const auto it = feed.find(input->name());
-    if (it != feed.end())
-      parts.push_back(absl::StrCat(it->first, "[", absl::StrJoin(it->second.dims(), ","), "]"));
+    for (const std::string& name : PartsIn(feed, *input))
+      parts.push_back(absl::StrCat(name, "[", absl::StrJoin(feed.at(name).dims(), ","), "]"));
   }
   if (parts.size() > kMaxShown + 1) {
     parts[kMaxShown] = absl::StrCat("and ", parts.size() - kMaxShown, " more");

@@ -18,9 +18,6 @@ using Shapes = std::map<std::string, std::vector<int64_t>>;
 // The inputs that have no default.
 std::vector<const Value*> RequiredInputs(const Model& model);
 
-// The part of a feed that the model has inputs for. Dropping outputs can cost a model some.
-Feed FeedFor(const Model& model, const Feed& feed);
-
 // Whether Tensor::ToDoubles and FromDoubles take the type.
 inline bool IsNumeric(ElementType type) {
   return IsFloat(type) || IsInteger(type) || type == ElementType::kBool;

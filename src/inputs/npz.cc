@@ -136,6 +136,24 @@ absl::Status ZipError(mz_zip_archive& zip) {
   return absl::InvalidArgumentError(mz_zip_get_error_string(mz_zip_get_last_error(&zip)));
 }
 
+// miniz writes no name that is unsafe as a path, such as "/encoder/x", but NumPy takes any as a key. So the
+// entries get placeholders of the right length, and this overwrites them. No checksum covers a name.
+absl::StatusOr<std::string> WithNames(std::string archive, const Feed& feed) {
+  constexpr size_t kLocalHeaderSize = 30;
+  constexpr size_t kDirectoryHeaderSize = 46;
+  mz_zip_archive zip{};
+  const absl::Cleanup close = [&] { mz_zip_end(&zip); };
+  if (!mz_zip_reader_init_mem(&zip, archive.data(), archive.size(), 0)) return ZipError(zip);
+  for (mz_uint index = 0; const auto& [name, tensor] : feed) {
+    mz_zip_archive_file_stat entry;
+    if (!mz_zip_reader_file_stat(&zip, index++, &entry)) return ZipError(zip);
+    name.copy(&archive[entry.m_local_header_ofs + kLocalHeaderSize], name.size());
+    name.copy(&archive[zip.m_central_directory_file_ofs + entry.m_central_dir_ofs + kDirectoryHeaderSize],
+              name.size());
+  }
+  return archive;
+}
+
 }  // namespace
 
 absl::StatusOr<Feed> ReadNpz(const std::filesystem::path& file) {
@@ -154,7 +172,10 @@ absl::StatusOr<Feed> ReadNpz(const std::filesystem::path& file) {
     budget -= entry.m_uncomp_size;
     std::string bytes(entry.m_uncomp_size, '\0');
     if (!mz_zip_reader_extract_to_mem(&zip, i, bytes.data(), bytes.size(), 0)) return unreadable();
-    const std::string name(absl::StripSuffix(entry.m_filename, ".npy"));
+    // The entry's own copy of the name is cut short.
+    std::string full_name(mz_zip_reader_get_filename(&zip, i, nullptr, 0), '\0');
+    full_name.resize(mz_zip_reader_get_filename(&zip, i, full_name.data(), full_name.size()) - 1);
+    const std::string name(absl::StripSuffix(full_name, ".npy"));
     absl::StatusOr<Tensor> tensor = DecodeNpy(bytes);
     if (!tensor.ok())
       return absl::InvalidArgumentError(absl::StrCat("'", name, "' ", tensor.status().message()));
@@ -169,8 +190,8 @@ absl::StatusOr<std::string> EncodeNpz(const Feed& feed) {
   if (!mz_zip_writer_init_heap(&zip, 0, 0)) return ZipError(zip);
   for (const auto& [name, tensor] : feed) {
     ABSL_ASSIGN_OR_RETURN(const std::string bytes, EncodeNpy(tensor));
-    if (!mz_zip_writer_add_mem(&zip, (name + ".npy").c_str(), bytes.data(), bytes.size(),
-                               MZ_NO_COMPRESSION)) {
+    const std::string placeholder = std::string(name.size(), '_') + ".npy";
+    if (!mz_zip_writer_add_mem(&zip, placeholder.c_str(), bytes.data(), bytes.size(), MZ_NO_COMPRESSION)) {
       return ZipError(zip);
     }
   }
@@ -178,7 +199,7 @@ absl::StatusOr<std::string> EncodeNpz(const Feed& feed) {
   size_t size = 0;
   if (!mz_zip_writer_finalize_heap_archive(&zip, &archive, &size)) return ZipError(zip);
   const absl::Cleanup release = [&] { mz_free(archive); };
-  return std::string(static_cast<const char*>(archive), size);
+  return WithNames(std::string(static_cast<const char*>(archive), size), feed);
 }
 
 }  // namespace onnx_fuse::inputs

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "passes/simplify/match.h"
 #include "src/analysis/nodes.h"
 #include "src/inputs/feed.h"
 
@@ -14,55 +15,31 @@ namespace {
 
 using Words = std::initializer_list<std::string_view>;
 
-bool IsAnyOf(const Node& node, Words op_types) { return std::ranges::count(op_types, node.op_type()) > 0; }
-
 bool NameHas(const Value& value, Words words) {
   const std::vector<std::string> parts =
       absl::StrSplit(absl::AsciiStrToLower(value.name()), absl::ByAnyChar("_.:/- "));
   return std::ranges::find_first_of(parts, words) != parts.end();
 }
 
-// Whether the node's output is made of the elements of this input.
-bool MovesElements(const Use& use) {
-  return use.node->Is("Concat") ||
-         (use.index == 0 &&
-          IsAnyOf(*use.node, {"Cast", "Expand", "Flatten", "Gather", "Identity", "Pad", "Reshape", "Slice",
-                              "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}));
-}
-
-// The size of a table along `axis`. One of unknown size is taken to have two rows.
-int64_t Rows(const Value* table, int64_t axis) {
-  if (table != nullptr && axis < 0) axis += table->rank();
-  if (table == nullptr || axis < 0 || axis >= table->rank() || !(*table->shape())[axis].is_constant())
-    return 2;
-  return std::max<int64_t>(1, (*table->shape())[axis].value());
-}
-
-int64_t FusedTableSize(const Use& use) {
-  const std::optional<program::Program> code = analysis::ProgramOf(*use.node);
-  if (!code) return 0;
-  for (const auto& [table, indices] : analysis::GatheredInputs(*code)) {
-    if (indices == use.index) return Rows(use.node->input(table), 0);
-  }
-  return 0;
-}
-
-// The rows of the table that this use indexes, or 0.
-int64_t TableSize(const Use& use) {
+// The table that this use indexes, and the axis. The table is null for any other use.
+std::pair<const Value*, int64_t> IndexedTable(const Use& use) {
   const Node& node = *use.node;
-  if (node.op_type() == "EmbedLayerNormalization" && use.index < 2)
-    return Rows(node.input(2 + 2 * use.index), 0);
-  if (analysis::IsFused(node)) return FusedTableSize(use);
-  if (use.index != 1) return 0;
-  if (IsAnyOf(node, {"Gather", "GatherBlockQuantized", "GatherElements", "Scatter", "ScatterElements"})) {
-    return Rows(node.input(0), node.Int("axis", 0));
-  }
-  if (IsAnyOf(node, {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"})) return Rows(node.input(0), 1);
-  return IsAnyOf(node, {"GatherND", "ScatterND"}) ? 2 : 0;
+  if (node.op_type() == "EmbedLayerNormalization" && use.index < 2) return {node.input(2 + 2 * use.index), 0};
+  if (node.Is("RotaryEmbedding") && use.index == 3) return {node.input(1), 0};
+  if (use.index != 1) return {};
+  if (node.Is("RotaryEmbedding", kMicrosoftDomain)) return {node.input(2), 0};
+  if (node.op_type() == "GatherBlockQuantized") return {node.input(0), node.Int("gather_axis", 0)};
+  if (IsAnyOf(node, {"Gather", "GatherElements", "Scatter", "ScatterElements"}))
+    return {node.input(0), node.Int("axis", 0)};
+  if (IsAnyOf(node, {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"})) return {node.input(0), 1};
+  // The indices address several axes, so no one size bounds them.
+  if (IsAnyOf(node, {"GatherND", "ScatterND"})) return {node.input(0), INT32_MAX};
+  return {};
 }
 
 struct Uses {
   int64_t table_size = 0;
+  std::vector<const Value*> tables;
   bool only_arithmetic = true;
   bool added = false;
 };
@@ -77,7 +54,11 @@ Uses FollowUses(const Value& input) {
     pending.pop_back();
     for (const Use& use : value->uses()) {
       if (IsAnyOf(*use.node, {"Shape", "Size"})) continue;
-      if (const int64_t rows = TableSize(use); rows > 0) {
+      if (const auto [table, axis] = IndexedTable(use); table != nullptr) {
+        // A table of unknown size is taken to have two rows.
+        const int64_t size = ConstantDim(table, axis);
+        const int64_t rows = size < 0 ? 2 : std::max<int64_t>(size, 1);
+        found.tables.push_back(table);
         found.table_size = found.table_size == 0 ? rows : std::min(found.table_size, rows);
         continue;
       }
@@ -125,11 +106,24 @@ bool MayHaveSameShape(const Value& a, const Value& b) {
 
 }  // namespace
 
+int64_t ConstantDim(const Value* value, int64_t axis) {
+  if (value == nullptr || value->rank() < std::max(axis + 1, -axis)) return -1;
+  const Dim& dim = (*value->shape())[axis < 0 ? axis + value->rank() : axis];
+  return dim.is_constant() ? dim.value() : -1;
+}
+
+bool MovesElements(const Use& use) {
+  return use.node->Is("Concat") ||
+         (use.index == 0 &&
+          IsAnyOf(*use.node, {"Cast", "Expand", "Flatten", "Gather", "Identity", "Pad", "Reshape", "Slice",
+                              "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}));
+}
+
 std::vector<Input> FindRoles(const Model& model) {
   std::vector<Input> inputs;
   for (const Value* value : RequiredInputs(model)) {
     const Uses uses = FollowUses(*value);
-    inputs.emplace_back(value, RoleOf(*value, uses), uses.table_size);
+    inputs.emplace_back(value, RoleOf(*value, uses), uses.table_size, uses.tables);
   }
   // Whatever its name, an integer that comes with each token and indexes nothing is its mask.
   const auto tokens = std::ranges::find(inputs, Role::kIndex, &Input::role);

@@ -26,7 +26,14 @@ struct Input {
   const Value* value;
   Role role = Role::kData;
   int64_t table_size = 0;  // Of the smallest table that it indexes, or 0.
+  std::vector<const Value*> tables;
 };
+
+// The size of a value's axis, which may count from the end. -1 if it is not known.
+int64_t ConstantDim(const Value* value, int64_t axis);
+
+// Whether the node's output is made of the elements of this input.
+bool MovesElements(const Use& use);
 
 // One for each required input.
 std::vector<Input> FindRoles(const Model& model);

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "src/inputs/roles.h"
 
 namespace onnx_fuse::inputs {
 namespace {
@@ -26,12 +27,6 @@ struct Slot {
   int64_t* size;
 };
 
-int64_t ConstantDim(const Value* value, int axis) {
-  if (value == nullptr || value->rank() < std::max(axis + 1, -axis)) return -1;
-  const Dim& dim = (*value->shape())[axis < 0 ? axis + value->rank() : axis];
-  return dim.is_constant() ? dim.value() : -1;
-}
-
 // The size that a weight dictates for an axis of the value, or -1.
 int64_t DictatedSize(const Value& value, int axis, int depth = 0) {
   constexpr int kMaxDepth = 3;
@@ -45,6 +40,9 @@ int64_t DictatedSize(const Value& value, int axis, int depth = 0) {
     if (node->Is("Gemm") && index == 0 && axis == 1)
       size = ConstantDim(node->input(1), node->Int("transB", 0) != 0);
     if (node->Is("LayerNormalization") && index == 0) size = ConstantDim(node->input(1), from_end);
+    const bool is_recurrent = node->Is("LSTM") || node->Is("GRU") || node->Is("RNN");
+    if (is_recurrent && index == 0 && axis == 2) size = ConstantDim(node->input(1), 2);
+    if (is_recurrent && index >= 5 && axis != 1) size = ConstantDim(node->input(2), axis);
     if (node->Is("Add") || node->Is("Sub") || node->Is("Mul") || node->Is("Div")) {
       if (const int64_t other = ConstantDim(node->input(index == 0), from_end); other > 1) size = other;
     }
@@ -62,6 +60,7 @@ class Chooser {
  public:
   Chooser(const Model& model, const Constraints& constraints) : known_(constraints.dims) {
     for (const Value* input : RequiredInputs(model)) {
+      if (input->type().container) continue;
       const auto given = constraints.shapes.find(input->name());
       std::vector<int64_t>& shape = shapes_[input->name()];
       shape.assign(input->shape() ? input->rank() : kAssumedRank, -1);
@@ -75,9 +74,16 @@ class Chooser {
       if (const int64_t size = DictatedSize(*slot.input, slot.axis); size > 0)
         known_.try_emplace(slot.key, size);
     }
+    // If another input has a batch, so has one that starts with a fixed size.
+    const bool has_batch =
+        std::ranges::any_of(all_, [](const Slot& slot) { return slot.axis == 0 && slot.input->rank() > 1; });
+    const auto batch_within = [&](const Slot& slot) {
+      return sizes.other_reading != (has_batch && ConstantDim(slot.input, 0) > 1);
+    };
     for (const Slot& slot : open_) {
       const bool leads = slot.axis == 0 && (slot.input->rank() != 1 || (!sizes.distinct && open_.size() > 1));
-      if (leads || StrContainsIgnoreCase(slot.key, "batch")) known_.try_emplace(slot.key, sizes.batch);
+      if (leads || StrContainsIgnoreCase(slot.key, "batch") || (batch_within(slot) && LiesWithin(slot)))
+        known_.try_emplace(slot.key, sizes.batch);
     }
     int lengths = 0;
     const auto next_length = [&] { return sizes.length + (sizes.distinct ? 2 * (lengths++ % 4) : 0); };
@@ -109,6 +115,17 @@ class Chooser {
     } else {
       open_.push_back(slot);
     }
+  }
+
+  bool LiesWithin(const Slot& slot) const {
+    const auto is_sibling = [&](const Slot& other) {
+      return other.input == slot.input && other.axis != slot.axis;
+    };
+    const bool is_unnamed = slot.key.starts_with('\n');
+    const bool is_alone_dynamic = std::ranges::none_of(open_, [&](const Slot& other) {
+      return is_sibling(other) && DictatedSize(*other.input, other.axis) <= 0;
+    });
+    return is_unnamed && is_alone_dynamic && slot.axis > 0 && slot.axis + 1 < slot.input->rank();
   }
 
   // A decoder's mask covers the cached tokens and the new ones. Exporters call that "past + 1", among others.

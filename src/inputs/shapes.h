@@ -15,6 +15,9 @@ struct Sizes {
   int64_t batch = 1;
   int64_t length = 1;
   bool distinct = false;  // Each further dimension is a little longer, so that a mix-up of two shows.
+  // An unnamed dimension between fixed ones is a length, or the batch of a recurrent state. This picks the
+  // less likely of the two.
+  bool other_reading = false;
 };
 
 // What the user has fixed. A size of -1 is open.
@@ -26,7 +29,7 @@ struct Constraints {
 // Fails if a name is unknown, or a shape contradicts the model.
 absl::Status Validate(const Constraints& constraints, const Model& model);
 
-// A shape for each required input. The constraints must be valid.
+// A shape for each required input that is a tensor. The constraints must be valid.
 Shapes ChooseShapes(const Model& model, const Constraints& constraints, Sizes sizes);
 
 }  // namespace onnx_fuse::inputs

@@ -1,5 +1,7 @@
+// This file also runs on the user's ONNX Runtime, so it calls nothing newer than the C API of 1.18.
 #include "src/runner/session.h"
 
+#include <array>
 #include <chrono>
 #include <exception>
 #include <stdexcept>
@@ -20,6 +22,13 @@ ONNXTensorElementDataType ToRuntimeType(int32_t type) {
 }
 
 int32_t FromRuntimeType(int32_t type) { return type >= kFloat8E8M0 ? type + 1 : type; }
+
+size_t ByteSize(size_t type, size_t count) {
+  static constexpr std::array kBits = {0,  32, 8,   8,  16, 16, 32, 64, 0, 8, 16, 64, 32,
+                                       64, 64, 128, 16, 8,  8,  8,  8,  4, 4, 4,  2,  2};
+  if (type >= kBits.size()) throw std::invalid_argument("an output has a type that is not known here");
+  return (count * kBits[type] + 7) / 8;
+}
 
 // Calls `body`, turning ONNX Runtime's exceptions into a status.
 template <typename Body>
@@ -46,6 +55,8 @@ Ort::SessionOptions ToRuntimeOptions(const SessionOptions& options) {
   // Sessions take turns here, and idle threads that spin would slow the next one.
   result.AddConfigEntry("session.force_spinning_stop", "1");
   if (!options.ops_library.empty()) result.RegisterCustomOpsLibrary(options.ops_library.c_str());
+  for (const std::filesystem::path& library : options.custom_ops)
+    result.RegisterCustomOpsLibrary(library.c_str());
   if (!options.profile_prefix.empty()) result.EnableProfiling(options.profile_prefix.c_str());
   if (!options.data_folder.empty()) {
     result.AddConfigEntry("session.model_external_initializers_file_folder_path",
@@ -73,19 +84,31 @@ Ort::Value ToValue(const TensorView& tensor) {
                                   tensor.shape.data(), tensor.shape.size(), type);
 }
 
-Tensor ToTensor(const Ort::Value& value) {
+// Takes the inputs that make up one value off the front of `inputs`.
+Ort::Value TakeValue(std::span<const Input>& inputs) {
+  const Input& first = inputs.front();
+  std::vector<Ort::Value> parts;
+  for (; !inputs.empty() && inputs.front().name == first.name; inputs = inputs.subspan(1))
+    parts.push_back(ToValue(inputs.front().tensor));
+  if (first.container == Container::kNone) return std::move(parts.front());
+  if (first.container == Container::kSequence) return Ort::Value::CreateSequence(parts);
+  if (parts.size() != 2) throw std::invalid_argument("map '" + first.name + "' needs keys and values");
+  return Ort::Value::CreateMap(parts[0], parts[1]);
+}
+
+Tensor ToTensor(Ort::Value& value) {
   const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
   Tensor tensor{.type = FromRuntimeType(info.GetElementType()), .shape = info.GetShape()};
   if (info.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING) {
     const size_t count = info.GetElementCount();
     for (size_t i = 0; i < count; ++i) tensor.strings.push_back(value.GetStringTensorElement(i));
-  } else if (const size_t size = value.GetTensorSizeInBytes(); size > 0) {
-    tensor.bytes.assign(static_cast<const char*>(value.GetTensorRawData()), size);
+  } else if (const size_t size = ByteSize(info.GetElementType(), info.GetElementCount()); size > 0) {
+    tensor.bytes.assign(static_cast<const char*>(value.GetTensorMutableRawData()), size);
   }
   return tensor;
 }
 
-void Flatten(const Ort::Value& value, std::vector<Tensor>& tensors) {
+void Flatten(Ort::Value value, std::vector<Tensor>& tensors) {
   if (!value || !value.HasValue()) return;
   if (value.IsTensor()) {
     tensors.push_back(ToTensor(value));
@@ -103,9 +126,9 @@ struct Session::State {
   std::vector<Ort::Value> Run(std::span<const Input> inputs, double* seconds = nullptr) {
     std::vector<const char*> names;
     std::vector<Ort::Value> values;
-    for (const Input& input : inputs) {
-      names.push_back(input.name.c_str());
-      values.push_back(ToValue(input.tensor));
+    while (!inputs.empty()) {
+      names.push_back(inputs.front().name.c_str());
+      values.push_back(TakeValue(inputs));
     }
     std::vector<const char*> wanted;
     wanted.reserve(output_names.size());
@@ -148,7 +171,7 @@ const std::vector<std::string>& Session::output_names() const { return state_->o
 absl::StatusOr<std::vector<Tensor>> Session::Run(std::span<const Input> inputs) {
   return Guarded([&] {
     std::vector<Tensor> tensors;
-    for (const Ort::Value& value : state_->Run(inputs)) {
+    for (Ort::Value& value : state_->Run(inputs)) {
       if (!value || !value.HasValue() || !value.IsTensor()) {
         throw std::invalid_argument("output '" + output_names()[tensors.size()] + "' is not a tensor");
       }
@@ -161,16 +184,16 @@ absl::StatusOr<std::vector<Tensor>> Session::Run(std::span<const Input> inputs) 
 absl::StatusOr<std::vector<std::vector<Tensor>>> Session::RunFlattened(std::span<const Input> inputs) {
   return Guarded([&] {
     std::vector<std::vector<Tensor>> outputs;
-    for (const Ort::Value& value : state_->Run(inputs)) Flatten(value, outputs.emplace_back());
+    for (Ort::Value& value : state_->Run(inputs)) Flatten(std::move(value), outputs.emplace_back());
     return outputs;
   });
 }
 
-absl::StatusOr<double> Session::Time(std::span<const Input> inputs) {
+absl::StatusOr<std::vector<double>> Session::Time(std::span<const Input> inputs, double seconds) {
   return Guarded([&] {
-    double seconds = 0;
-    state_->Run(inputs, &seconds);
-    return seconds;
+    std::vector<double> runs;
+    for (; runs.empty() || seconds > 0; seconds -= runs.back()) state_->Run(inputs, &runs.emplace_back());
+    return runs;
   });
 }
 
@@ -180,7 +203,5 @@ absl::StatusOr<std::filesystem::path> Session::EndProfiling() {
         state_->session.EndProfilingAllocated(Ort::AllocatorWithDefaultOptions()).get());
   });
 }
-
-std::string RuntimeVersion() { return Ort::GetVersionString(); }
 
 }  // namespace onnx_fuse::runner

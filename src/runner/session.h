@@ -14,16 +14,21 @@
 namespace onnx_fuse::runner {
 
 struct SessionOptions {
-  bool optimize = false;                 // All of ONNX Runtime's graph optimizations, or none.
-  int threads = 1;                       // 0 is ONNX Runtime's default, one per physical core.
-  std::filesystem::path ops_library;     // A custom-op library to register.
-  std::filesystem::path profile_prefix;  // Turns profiling on; see Session::EndProfiling.
-  std::filesystem::path data_folder;     // Where a model given as bytes keeps its external data.
+  bool optimize = false;                          // All of ONNX Runtime's graph optimizations, or none.
+  int threads = 1;                                // 0 is ONNX Runtime's default, one per physical core.
+  std::filesystem::path ops_library;              // A custom-op library to register.
+  std::filesystem::path profile_prefix;           // Turns profiling on; see Session::EndProfiling.
+  std::filesystem::path data_folder;              // Where a model given as bytes keeps its external data.
+  std::vector<std::filesystem::path> custom_ops;  // Further libraries to register.
 };
 
+enum class Container { kNone, kSequence, kMap };
+
+// A sequence is a run of inputs of one name. A map is two: its keys, and then its values.
 struct Input {
   std::string name;
   TensorView tensor;  // Read in place during the run.
+  Container container = Container::kNone;
 };
 
 // An ONNX Runtime session on the CPU. It logs nothing: every failure is a status.
@@ -46,8 +51,8 @@ class Session {
   // The tensors within each model output: a sequence's elements, a map's keys and then its values.
   absl::StatusOr<std::vector<std::vector<Tensor>>> RunFlattened(std::span<const Input> inputs);
 
-  // The seconds that one run takes. Its outputs are dropped.
-  absl::StatusOr<double> Time(std::span<const Input> inputs);
+  // The seconds that each run takes, of as many as fill `seconds`, and at least one.
+  absl::StatusOr<std::vector<double>> Time(std::span<const Input> inputs, double seconds);
 
   // Stops profiling and returns the JSON trace that ONNX Runtime wrote.
   absl::StatusOr<std::filesystem::path> EndProfiling();
@@ -58,9 +63,6 @@ class Session {
 
   std::unique_ptr<State> state_;
 };
-
-// The version of the linked ONNX Runtime, such as "1.24.2".
-std::string RuntimeVersion();
 
 }  // namespace onnx_fuse::runner
 

@@ -2,44 +2,12 @@
 
 #include <cmath>
 
-#include "absl/strings/str_replace.h"
-#include "gmock/gmock.h"
-#include "gtest/gtest.h"
 #include "onnx_fuse/bench.h"
 #include "src/check/compare.h"
-#include "src/check/subject.h"
-#include "tests/support/models.h"
+#include "tests/check/fixture.h"
 
 namespace onnx_fuse::check {
 namespace {
-
-using ::testing::HasSubstr;
-
-class CheckTest : public ::testing::Test {
- protected:
-  std::filesystem::path Write(std::string_view text) {
-    std::filesystem::path path = folder_ / (std::to_string(count_++) + ".onnx");
-    EXPECT_TRUE(WriteFile(path, testing::ModelBytes(text, 20)).ok());
-    return path;
-  }
-
-  // Checks `text` against itself with `from` replaced by `to`.
-  CheckResult CheckChange(std::string_view text, std::string_view from, std::string_view to) {
-    EXPECT_THAT(text, HasSubstr(from));
-    return Check(Write(text), Write(absl::StrReplaceAll(text, {{from, to}})), options_).value();
-  }
-
-  static std::string Failures(const CheckResult& result) {
-    std::string text;
-    for (const auto& step : result.steps) text += step.passed ? "" : step.name + ": " + step.detail;
-    return text;
-  }
-
-  ScratchFolder scratch_;
-  std::filesystem::path folder_ = scratch_.Make().value();
-  CheckOptions options_{.threads = 1};
-  int count_ = 0;
-};
 
 constexpr std::string_view kChain = R"(g (float[N, 8] x, float[N, 8] z) => (float[N, 8] y) <float k = {0.5}> {
   [first] a = Tanh(x)
@@ -115,7 +83,7 @@ TEST_F(CheckTest, AllowsForRoundingThatAQuantizerMagnifies) {
   const CheckResult reordered =
       CheckChange(kText, "m = Mul(x, k)\n    d = Div(m, step)", "m = Div(x, step) d = Mul(m, k)");
   EXPECT_TRUE(reordered.passed());
-  EXPECT_THAT(reordered.outputs[0].detail, HasSubstr("rounding alone"));
+  EXPECT_GT(reordered.outputs[0].max_absolute_error, 0.009);
   EXPECT_FALSE(CheckChange(kText, "{3}", "{3.003}").passed());
 }
 
@@ -141,14 +109,15 @@ TEST_F(CheckTest, NeverPassesWithoutAComparison) {
 
   const auto unknown = Write(absl::StrReplaceAll(kChain, {{"Tanh", "com.microsoft.NoSuchOp"}}));
   EXPECT_THAT(Check(unknown, unknown).status().message(), HasSubstr("nothing was compared"));
-  const auto picky = Write("g (float[N] x) => (float[1009] y) <int64[1] s = {1009}> { y = Reshape(x, s) }");
+  const auto picky =
+      Write("g (float[N] x) => (float[100003] y) <int64[1] s = {100003}> { y = Reshape(x, s) }");
   EXPECT_THAT(Check(picky, picky).status().message(), HasSubstr("--test-shape"));
-  options_.inputs.shapes["x"] = {{1009}};
+  options_.inputs.shapes["x"] = {{100003}};
   EXPECT_TRUE(Check(picky, picky, options_).value().passed());
 }
 
 TEST_F(CheckTest, ComparesAnUnstableModelStageByStage) {
-  constexpr std::string_view kText = R"(g (float[99] x) => (float[99] y) <float k = {1e7}> {
+  constexpr std::string_view kText = R"(g (float[99] x) => (float[99] y) <float k = {1e9}> {
     s = Sigmoid(x)
     m = Mul(s, k)
     [wave] w = Sin(m)

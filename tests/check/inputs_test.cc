@@ -18,7 +18,7 @@ using ::testing::Gt;
 using ::testing::HasSubstr;
 using ::testing::Lt;
 
-absl::StatusOr<bool> AcceptAll(const Feed&) { return true; }
+absl::StatusOr<Outcome> AcceptAll(const Feed&) { return Outcome(); }
 
 std::vector<Case> Cases(std::string_view text, const TestInputs& given = {}, const Probe& probe = AcceptAll) {
   return FindCheckCases(*testing::Parse(text), given, {}, probe).value();
@@ -61,8 +61,8 @@ TEST(Inputs, DependOnTheSeedAlone) {
 }
 
 TEST(Inputs, TryUsualSizesWhereAModelRefusesOthers) {
-  const auto only_224 = [](const Feed& feed) -> absl::StatusOr<bool> {
-    if (feed.at("x").dims()[2] == 224) return true;
+  const auto only_224 = [](const Feed& feed) -> absl::StatusOr<Outcome> {
+    if (feed.at("x").dims()[2] == 224) return Outcome();
     return absl::InvalidArgumentError("no");
   };
   const std::vector<Case> cases =

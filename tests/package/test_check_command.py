@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import onnx
+import onnx_fuse
 import pytest
 
 DATA = np.arange(24).reshape(2, 3, 4)
@@ -34,6 +36,30 @@ def test_reads_what_numpy_writes(cli, save_model, save, array):
     saved = np.load("out.npz")
     np.testing.assert_array_equal(saved["x"], DATA.astype(np.float32), strict=True)
     assert [text.decode() for text in saved["s"]] == ["né", "层 two"]
+
+
+def test_numpy_reads_a_saved_input_of_any_name(cli, save_model):
+    for name, op in (("a.onnx", "Identity"), ("b.onnx", "Neg")):
+        save_model(name, f'g (float[2] "/encoder/x") => (float[2] y) {{ y = {op}("/encoder/x") }}')
+    cli("check", "a.onnx", "b.onnx", "--save-input", "out.npz", code=1)
+    assert np.load("out.npz")["/encoder/x"].shape == (2,)
+
+
+def test_reads_containers_from_a_test_data_set(cli, save_model):
+    save_model(
+        "s.onnx", "g (seq(float[N]) s, optional(float[2]) o) => (float[N] y) { y = ConcatFromSequence<axis = 0>(s) }"
+    )
+    os.mkdir("data")
+    sequence = onnx.numpy_helper.from_list([np.ones(2, np.float32), np.ones(5, np.float32)])
+    Path("data/input_0.pb").write_bytes(sequence.SerializeToString())
+    Path("data/input_1.pb").write_bytes(onnx.numpy_helper.from_optional(np.ones(2, np.float32)).SerializeToString())
+    assert "s[0][2] s[1][5] o[2] from" in cli("check", "s.onnx", "--inputs", "data")
+
+
+def test_the_program_lends_the_runtime_no_unoptimized_code():
+    exported = subprocess.check_output(["nm", "-DC", "--defined-only", onnx_fuse._commands.PROGRAM], text=True)
+    # An optimized build inlines these.
+    assert "::size() const" not in exported
 
 
 def test_reads_test_data_sets(cli):

@@ -78,6 +78,13 @@ def test_the_action_fails_on_a_wrong_candidate(action):
     assert Path("onnx-fuse-reports/failing-input.npz").exists()
 
 
+def test_the_action_takes_accuracy_gates(action):
+    models = {"model": "model.onnx", "candidate": "wrong.onnx"}
+    assert action({**models, "min-cosine": "0.9 heads=0.95", "min-snr": 10}) == 0
+    assert "0.950000" in Path("GITHUB_STEP_SUMMARY").read_text()
+    assert action({**models, "min-snr": 100}) == 1
+
+
 def test_the_gitlab_job(root):
     job = yaml.safe_load((root / "examples/ci/gitlab.yml").read_text())["optimize-model"]
     shutil.copytree(os.environ["ONNX_FUSE_DIST"], "wheels", ignore=shutil.ignore_patterns("*.tar.gz"))

@@ -47,6 +47,25 @@ def test_a_check_is_true_only_if_it_passed():
     assert "gelu_half" in str(result)
 
 
+def test_gates_replace_the_tolerance():
+    result = onnx_fuse.check("model.onnx", "wrong.onnx", min_cosine=0.9, min_snr={"heads": 10})
+    assert result
+    assert {(gate["gate"], gate["limit"]) for gate in result["gates"]} == {("min-cosine", 0.9), ("min-snr", 10)}
+    with pytest.raises(TypeError, match="min_cosin"):
+        onnx_fuse.check("model.onnx", "wrong.onnx", min_cosin=0.9)
+
+
+def test_checks_run_on_the_installed_runtime(cli):
+    assert onnx_fuse.check("model.onnx")["runtime_version"] == onnxruntime.__version__
+    assert onnx_fuse.check("model.onnx", runtime="bundled")["runtime_version"] != onnxruntime.__version__
+    assert f"ONNX Runtime {onnxruntime.__version__})" in cli("check", "model.onnx")
+
+
+def test_feeds_a_sequence(save_model):
+    save_model("s.onnx", "g (seq(float[N]) s) => (float[N] y) { y = ConcatFromSequence<axis = 0>(s) }")
+    assert onnx_fuse.check("s.onnx", inputs={"s": [np.ones(2), np.ones(5)]})["cases"][0].startswith("s[0][2] s[1][5]")
+
+
 def test_raises_with_the_cause():
     with pytest.raises(onnx_fuse.Error, match="missing.onnx: No such file"):
         onnx_fuse.fuse("missing.onnx", "out.onnx")
