@@ -1,2 +1,3 @@
-add_executable(onnx-fuse check_command.cc files.cc fuse_command.cc main.cc report_command.cc terminal.cc)
-target_link_libraries(onnx-fuse PRIVATE onnx_fuse_check onnx_fuse_passes onnx_fuse_report CLI11::CLI11 fmt::fmt)
+add_executable(onnx-fuse check_command.cc files.cc fuse_command.cc main.cc report_command.cc terminal.cc
+  tune_command.cc)
+target_link_libraries(onnx-fuse PRIVATE onnx_fuse_check onnx_fuse_passes onnx_fuse_report onnx_fuse_tune CLI11::CLI11 fmt::fmt)

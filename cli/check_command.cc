@@ -29,6 +29,40 @@ CLI::Validator Between(double low, double high) {
           ""};
 }
 
+absl::Status CheckResultFiles(const std::vector<fs::path>& files, const std::vector<fs::path>& models) {
+  for (const fs::path& file : files) {
+    ABSL_RETURN_IF_ERROR(ResultFormatOf(file).status());
+    ABSL_RETURN_IF_ERROR(CheckWritable(file, models));
+  }
+  return absl::OkStatus();
+}
+
+struct ModelPair {
+  fs::path first;
+  fs::path second;
+};
+
+absl::StatusOr<int> RunCheck(const ModelPair& models, bool alone, CheckFlags& flags) {
+  ABSL_RETURN_IF_ERROR(PrepareCheck(flags, models.first, alone ? models.first : models.second));
+  ShowProgress("check");
+  ABSL_ASSIGN_OR_RETURN(const CheckResult result, alone ? CheckAlone(models.first, flags.options)
+                                                        : Check(models.first, models.second, flags.options));
+  return PresentCheck(result, flags);
+}
+
+absl::StatusOr<int> RunBench(const ModelPair& models, bool alone, BenchOptions options,
+                             const std::vector<fs::path>& files) {
+  ABSL_RETURN_IF_ERROR(CheckPlainResultFiles(files, {models.first, models.second}));
+  options.ops_library = OpsLibrary().value_or("");
+  ShowProgress("bench");
+  ABSL_ASSIGN_OR_RETURN(const BenchResult result, alone ? BenchAlone(models.first, options)
+                                                        : Bench(models.first, models.second, options));
+  ABSL_RETURN_IF_ERROR(Present([&](ResultFormat format) { return Render(result, format); }, files));
+  return kSuccess;
+}
+
+}  // namespace
+
 void AddRunFlags(CLI::App& app, TestInputs& inputs, int& threads, RuntimeOptions& runtime) {
   app.add_option("--inputs", inputs.files,
                  "Use these inputs: an .npz file or a test_data_set folder. Repeatable")
@@ -70,53 +104,42 @@ void AddGateFlags(CLI::App& app, std::vector<Gate>& gates) {
   add(Metric::kRank, "Require this mean rank correlation", -1, 1);
 }
 
-absl::Status CheckResultFiles(const std::vector<fs::path>& files, const std::vector<fs::path>& models) {
-  for (const fs::path& file : files) {
-    ABSL_RETURN_IF_ERROR(ResultFormatOf(file).status());
-    ABSL_RETURN_IF_ERROR(CheckWritable(file, models));
-  }
-  return absl::OkStatus();
+void AddPlainResultFlag(CLI::App& app, std::vector<fs::path>& files) {
+  app.add_option("--report", files, "Write the result: .json, .md or .txt. Repeatable")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
 }
 
-template <typename Result>
-absl::Status Present(const Result& result, const std::vector<fs::path>& files) {
-  Print(Render(result, ResultFormat::kText));
+absl::Status CheckPlainResultFiles(const std::vector<fs::path>& files, const std::vector<fs::path>& models) {
+  for (const fs::path& file : files) {
+    if (ResultFormatOf(file).value_or(ResultFormat::kJUnit) == ResultFormat::kJUnit)
+      return absl::InvalidArgumentError(file.string() +
+                                        ": this result's name must end in .json, .md or .txt");
+  }
+  return CheckResultFiles(files, models);
+}
+
+absl::Status Present(const std::function<std::string(ResultFormat)>& render,
+                     const std::vector<fs::path>& files) {
+  Print(render(ResultFormat::kText));
   for (const fs::path& file : files) {
     ABSL_ASSIGN_OR_RETURN(const ResultFormat format, ResultFormatOf(file));
-    ABSL_RETURN_IF_ERROR(WriteFile(file, Render(result, format)));
+    ABSL_RETURN_IF_ERROR(WriteFile(file, render(format)));
   }
   return absl::OkStatus();
 }
 
-struct ModelPair {
-  fs::path first;
-  fs::path second;
-};
-
-absl::StatusOr<int> RunCheck(const ModelPair& models, bool alone, CheckFlags& flags) {
-  ABSL_RETURN_IF_ERROR(PrepareCheck(flags, models.first, alone ? models.first : models.second));
-  ShowProgress("check");
-  ABSL_ASSIGN_OR_RETURN(const CheckResult result, alone ? CheckAlone(models.first, flags.options)
-                                                        : Check(models.first, models.second, flags.options));
-  return PresentCheck(result, flags);
+absl::StatusOr<Report::Time> MeasureTime(const fs::path& original, const fs::path& candidate,
+                                         const CheckOptions& options) {
+  ShowProgress("profile");
+  ABSL_ASSIGN_OR_RETURN(BenchResult timed, Bench(original, candidate,
+                                                 {.inputs = options.inputs,
+                                                  .ops_library = OpsLibrary().value_or(""),
+                                                  .threads = options.threads,
+                                                  .seconds = 2,
+                                                  .runtime = options.runtime}));
+  return Report::Time{timed.inputs, timed.speedup.median, std::move(timed.layers)};
 }
-
-absl::StatusOr<int> RunBench(const ModelPair& models, BenchOptions options,
-                             const std::vector<fs::path>& files) {
-  for (const fs::path& file : files) {
-    if (ResultFormatOf(file).value_or(ResultFormat::kJUnit) != ResultFormat::kJUnit) continue;
-    return absl::InvalidArgumentError(file.string() +
-                                      ": a benchmark's result must end in .json, .md or .txt");
-  }
-  ABSL_RETURN_IF_ERROR(CheckResultFiles(files, {models.first, models.second}));
-  options.ops_library = OpsLibrary().value_or("");
-  ShowProgress("bench");
-  ABSL_ASSIGN_OR_RETURN(const BenchResult result, Bench(models.first, models.second, options));
-  ABSL_RETURN_IF_ERROR(Present(result, files));
-  return kSuccess;
-}
-
-}  // namespace
 
 CLI::App& AddCheckFlags(CLI::App& app, CheckFlags& flags, const char* result_flag) {
   CLI::App& group = *app.add_option_group("Checking");
@@ -161,7 +184,8 @@ absl::Status PrepareCheck(CheckFlags& flags, const fs::path& original, const fs:
 }
 
 absl::StatusOr<int> PresentCheck(const CheckResult& result, const CheckFlags& flags) {
-  ABSL_RETURN_IF_ERROR(Present(result, flags.result_files));
+  ABSL_RETURN_IF_ERROR(
+      Present([&](ResultFormat format) { return Render(result, format); }, flags.result_files));
   return result.passed() ? kSuccess : kCheckFailed;
 }
 
@@ -191,18 +215,17 @@ Command BenchCommand(CLI::App& app) {
   auto models = std::make_shared<ModelPair>();
   auto options = std::make_shared<BenchOptions>();
   auto files = std::make_shared<std::vector<fs::path>>();
-  app.add_option("baseline", models->first, "The model to compare with")->required();
-  app.add_option("candidate", models->second, "The model that should be faster")->required();
+  app.add_option("baseline", models->first, "The model to compare with, or the only one")->required();
+  const CLI::Option* candidate =
+      app.add_option("candidate", models->second, "The model that should be faster");
   AddRunFlags(app, options->inputs, options->threads, options->runtime);
   AddDimFlag(app, options->inputs.dims);
   app.add_option("--seconds", options->seconds, "How long to time them; 5 by default")
       ->check(Between(0, 86400));
-  app.add_option("--report", *files, "Write the result: .json, .md or .txt. Repeatable")
-      ->type_name("FILE")
-      ->allow_extra_args(false);
+  AddPlainResultFlag(app, *files);
   app.footer(
       "Example:\n  onnx-fuse bench model.onnx fused.onnx --dim batch=8 --dim sequence=256 --threads 4");
-  return [=] { return RunBench(*models, *options, *files); };
+  return [=] { return RunBench(*models, candidate->count() == 0, *options, *files); };
 }
 
 }  // namespace onnx_fuse::cli

@@ -24,6 +24,7 @@ Command FuseCommand(CLI::App& app);
 Command ReportCommand(CLI::App& app);
 Command CheckCommand(CLI::App& app);
 Command BenchCommand(CLI::App& app);
+Command TuneCommand(CLI::App& app);
 Command OpsLibraryCommand(CLI::App& app);
 
 // The flags that say how to optimize. Also sends the log and the progress to the terminal.

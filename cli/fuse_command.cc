@@ -16,6 +16,7 @@
 #include "fmt/format.h"
 #include "onnx_fuse/fuse.h"
 #include "onnx_fuse/ops_library.h"
+#include "onnx_fuse/precision_names.h"
 #include "src/document/escape.h"
 
 namespace onnx_fuse::cli {
@@ -31,6 +32,7 @@ struct FuseFlags {
   bool no_report = false;
   CheckFlags check;
   bool check_first = false;
+  bool profile = false;
 };
 
 template <typename Enum>
@@ -51,7 +53,7 @@ void ListPasses() {
 }
 
 // Saves the model, unless it is to be checked and fails. Returns the verdict.
-absl::StatusOr<int> CheckAndSave(const FuseResult& result, FuseFlags& flags) {
+absl::StatusOr<int> CheckAndSave(const FuseResult& result, FuseFlags& flags, Report& report) {
   int verdict = kSuccess;
   if (flags.check_first) {
     flags.check.options.input_shapes = flags.options.input_shapes;
@@ -65,6 +67,13 @@ absl::StatusOr<int> CheckAndSave(const FuseResult& result, FuseFlags& flags) {
       return verdict == kSuccess ? absl::OkStatus() : absl::AbortedError("");
     };
   }
+  if (flags.profile) {
+    flags.save.check = [&, check = flags.save.check](const std::filesystem::path& staged) -> absl::Status {
+      ABSL_RETURN_IF_ERROR(check ? check(staged) : absl::OkStatus());
+      ABSL_ASSIGN_OR_RETURN(report.time, MeasureTime(flags.input, staged, flags.check.options));
+      return absl::OkStatus();
+    };
+  }
   ShowProgress("save");
   const absl::StatusOr<int64_t> bytes = Save(result, flags.output, flags.save);
   if (verdict == kSuccess && !bytes.ok()) return bytes.status();
@@ -76,6 +85,7 @@ void PrintSummary(const Report& report, const FuseFlags& flags) {
   const auto line = [&](std::string_view label, std::string_view value) {
     text += fmt::format("{:<17}{}\n", label, document::Printable(value));
   };
+  if (report.time) line("Speedup", fmt::format("{:.2f}x on {}", report.time->speedup, report.time->inputs));
   for (const std::filesystem::path& file : flags.report.files) line("Report", file.string());
   if (!report.regions.empty()) {
     line("To run it fast", fmt::format("session_options.register_custom_ops_library({:?})",
@@ -117,7 +127,7 @@ absl::StatusOr<int> Run(FuseFlags& flags) {
     if (!explanations.empty()) Print("\n" + explanations);
     return FlushStdout();
   };
-  ABSL_ASSIGN_OR_RETURN(const int verdict, CheckAndSave(result, flags));
+  ABSL_ASSIGN_OR_RETURN(const int verdict, CheckAndSave(result, flags, report));
   if (verdict == kSuccess) return kSuccess;
   Log(absl::StrCat("onnx-fuse: the check failed; ", flags.output, " was not written"));
   return kCheckFailed;
@@ -165,11 +175,7 @@ void AddOptimizeFlags(CLI::App& app, Options& options) {
   AddChoice(app, "--target", options.target, {{"fused", Target::kFused}, {"standard", Target::kStandard}},
             "fused (the default) for ONNX Runtime, or standard operators only for any runtime");
   AddChoice(app, "--precision", options.precision,
-            {{"float32", Precision::kFloat32},
-             {"bf16", Precision::kBfloat16},
-             {"fp16", Precision::kFloat16},
-             {"int8", Precision::kInt8},
-             {"int4", Precision::kInt4}},
+            std::map<std::string, Precision>(std::begin(kPrecisions), std::end(kPrecisions)),
             "The type of the weights; float32 by default");
   AddList(app, "--keep-float", options.keep_float,
           "Spare these nodes from --precision; * and ? are wildcards");
@@ -198,6 +204,7 @@ Command FuseCommand(CLI::App& app) {
   app.add_flag("--list-passes", flags->list_passes, "List the passes in the order they run");
   AddReportFlags(app, flags->report);
   app.add_flag("--no-report", flags->no_report, "Do not write OUTPUT.fusion.html")->excludes("--report");
+  app.add_flag("--profile", flags->profile, "Time both models by layer, for the report");
   AddDimFlag(app, flags->check.options.inputs.dims);
   CLI::App& checking = AddCheckFlags(app, flags->check, "--check-report");
   checking.add_flag("--check",

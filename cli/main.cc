@@ -43,7 +43,8 @@ int Main(int argc, char** argv) try {
   };
   add("report", "Analyse a model without writing one", ReportCommand);
   add("check", "Validate a model, or compare one with its original", CheckCommand);
-  add("bench", "Time two models against each other", BenchCommand);
+  add("bench", "Time a model by layer, or two against each other", BenchCommand);
+  add("tune", "Write the fastest precision that keeps an accuracy gate", TuneCommand);
   add("ops-library", "Print the path of the library that runs fused nodes", OpsLibraryCommand);
   commands[&app] = FuseCommand(app);
   app.footer(kExamples);

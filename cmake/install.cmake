@@ -1,5 +1,5 @@
 # The public API as one shared library, and an installation that holds all that it needs.
-set(api_modules onnx_fuse_check onnx_fuse_report onnx_fuse_passes onnx_fuse_pass_manager onnx_fuse_io onnx_fuse_ir)
+set(api_modules onnx_fuse_tune onnx_fuse_check onnx_fuse_report onnx_fuse_passes onnx_fuse_pass_manager onnx_fuse_io onnx_fuse_ir)
 list(JOIN api_modules "," whole_archives)
 file(CONFIGURE OUTPUT empty.cc CONTENT "")
 add_library(onnx_fuse SHARED ${PROJECT_BINARY_DIR}/empty.cc)

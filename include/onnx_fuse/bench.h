@@ -1,4 +1,4 @@
-// Times two models against each other, with all of ONNX Runtime's optimizations on.
+// Times one model, or two against each other, with all of ONNX Runtime's optimizations on.
 #ifndef ONNX_FUSE_BENCH_H_
 #define ONNX_FUSE_BENCH_H_
 
@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "onnx_fuse/check.h"
+#include "onnx_fuse/layer_time.h"
 #include "onnx_fuse/test_inputs.h"
 
 namespace onnx_fuse {
@@ -18,7 +19,7 @@ struct BenchOptions {
   std::filesystem::path ops_library;  // Needed if a model has fused nodes.
   int threads = 0;                    // 0 is ONNX Runtime's default.
   double seconds = 5;                 // Slow models take longer: there are at least ten rounds.
-  bool profile = true;                // Also measure the time by op kind.
+  bool profile = true;                // Also measure the time by op kind and by layer.
   RuntimeOptions runtime;
 };
 
@@ -39,19 +40,21 @@ struct BenchResult {
   };
 
   std::string baseline;
-  std::string candidate;
+  std::string candidate;  // Empty for one model, and its figures are then 0.
   std::string runtime_version;
   std::string inputs;
   int threads = 0;
   int rounds = 0;
   Spread baseline_seconds;
   Spread candidate_seconds;
-  Spread speedup;           // The baseline's time over the candidate's, round by round.
-  std::vector<OpTime> ops;  // Slowest first.
+  Spread speedup;                 // The baseline's time over the candidate's, round by round.
+  std::vector<OpTime> ops;        // Slowest first.
+  std::vector<LayerTime> layers;  // In graph order.
 };
 
 absl::StatusOr<BenchResult> Bench(const std::filesystem::path& baseline,
                                   const std::filesystem::path& candidate, const BenchOptions& options = {});
+absl::StatusOr<BenchResult> BenchAlone(const std::filesystem::path& model, const BenchOptions& options = {});
 
 // kJUnit is for checks only, and gives the text.
 std::string Render(const BenchResult& result, ResultFormat format);

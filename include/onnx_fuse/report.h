@@ -5,12 +5,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "onnx_fuse/fuse.h"
+#include "onnx_fuse/layer_time.h"
 
 namespace onnx_fuse {
 
@@ -103,6 +105,13 @@ struct Report {
     int port = 0;
   };
 
+  // As Bench measures it.
+  struct Time {
+    std::string inputs;
+    double speedup = 1;
+    std::vector<LayerTime> layers;
+  };
+
   std::string input;
   std::string output;  // Empty if no model was written.
   bool bfloat16_products = false;
@@ -118,6 +127,7 @@ struct Report {
   std::vector<Stop> stops;
   std::vector<Fate> nodes;
   std::vector<Mapping> mapping;
+  std::optional<Time> time;  // The caller may set it.
 };
 
 struct ReportOptions {

@@ -1,6 +1,6 @@
 """Simplifies ONNX models, fuses their operators for CPUs, and runs the result in ONNX Runtime."""
 
-from onnx_fuse._commands import CheckFailed, CheckResult, Error, Report, check, fuse
+from onnx_fuse._commands import CheckFailed, CheckResult, Error, Report, check, fuse, tune
 from onnx_fuse._runtime import InferenceSession, ops_library, register
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "fuse",
     "ops_library",
     "register",
+    "tune",
 ]
 
 

@@ -1,4 +1,4 @@
-"""fuse and check. They run the bundled program, whose protobuf could not share a process with pip's onnx."""
+"""fuse, check and tune. They run the bundled program, whose protobuf could not share a process with pip's onnx."""
 
 from __future__ import annotations
 
@@ -37,7 +37,11 @@ class Coverage(TypedDict):
     percent: float
 
 
-class Report(TypedDict):
+class _Profiled(TypedDict, total=False):
+    time: dict[str, Any]
+
+
+class Report(_Profiled):
     """The JSON report. docs/report.md describes it."""
 
     format: str
@@ -73,7 +77,7 @@ class Judging(TypedDict, total=False):
 
 
 class CheckResult(dict[str, Any]):
-    """The JSON result of a check. It is true if the check passed, and prints as the command's output."""
+    """The JSON result of a check or of tuning. It is true if that passed, and prints as the command's output."""
 
     def __init__(self, fields: Mapping[str, Any], text: str) -> None:
         super().__init__(fields)
@@ -95,7 +99,7 @@ class Error(RuntimeError):
 
 
 class CheckFailed(Error):
-    """The model that fuse(check=True) made did not pass, and was not written."""
+    """The model that fuse(check=True) or tune made did not pass, and was not written."""
 
     @property
     def result(self) -> CheckResult:
@@ -118,6 +122,7 @@ def fuse(
     external_data: bool = False,
     dims: Mapping[str, int] | None = None,
     reports: File | Iterable[File] = (),
+    profile: bool = False,
     check: bool = False,
     inputs: Inputs | Iterable[Inputs] = (),
     atol: float | None = None,
@@ -142,6 +147,7 @@ def fuse(
             passes=_listed(passes),
             skip=_listed(skip),
             external_data=external_data,
+            profile=profile,
             dim=_assignments(dims),
             report=[report, *map(_path, _listed(reports))],
             inputs=samples,
@@ -201,6 +207,38 @@ def check(
             **_judging_flags(judging),
         )
         return CheckResult(json.loads(verdict.read_bytes()), finished.stdout)
+
+
+def tune(
+    model: Model,
+    output: File,
+    *,
+    inputs: Inputs | Iterable[Inputs] = (),
+    input_shapes: Shapes | None = None,
+    outputs: Iterable[str] = (),
+    external_data: bool = False,
+    threads: int | None = None,
+    reports: File | Iterable[File] = (),
+    **judging: Unpack[Judging],
+) -> CheckResult:
+    """Writes the fastest form of `model` that keeps the gates. Raises CheckFailed if none does."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        verdict = folder / "tune.json"
+        finished = _run(
+            ["tune", _model_file(model, folder / "model.onnx"), _path(output)],
+            inputs=_input_files(inputs, folder),
+            input_shape=_shapes(input_shapes),
+            outputs=_listed(outputs),
+            external_data=external_data,
+            threads=threads,
+            report=[verdict, *map(_path, _listed(reports))],
+            **_judging_flags(judging),
+        )
+        result = CheckResult(json.loads(verdict.read_bytes()), finished.stdout)
+        if not result:
+            raise CheckFailed(result)
+        return result
 
 
 def environment() -> dict[str, str]:

@@ -43,6 +43,13 @@ class Execution {
     return changed;
   }
 
+  Execution Profiled(std::filesystem::path trace_prefix, std::filesystem::path optimized_model) const {
+    Execution changed = Copy();
+    changed.options_.profile_prefix = std::move(trace_prefix);
+    changed.options_.optimized_model = std::move(optimized_model);
+    return changed;
+  }
+
   // One that has no session yet.
   Execution Copy() const {
     Execution copy(*subject_, options_, nullptr);
@@ -86,6 +93,13 @@ class Execution {
     }
     return runs;
   }
+
+  // As runner::Session's.
+  absl::StatusOr<std::vector<double>> Time(const inputs::Feed& feed, double seconds) {
+    ABSL_RETURN_IF_ERROR(Open());
+    return session_->Time(ArgumentsFor(subject_->model(), feed), seconds);
+  }
+  absl::StatusOr<std::filesystem::path> EndProfiling() { return session_->EndProfiling(); }
 
  private:
   const Subject* subject_;

@@ -1,5 +1,7 @@
 #include "src/check/json.h"
 
+#include "src/document/layer_json.h"
+
 namespace onnx_fuse {
 
 void to_json(document::Json& json, const CheckResult::Score& score) {
@@ -19,7 +21,7 @@ ONNX_FUSE_TO_JSON(BenchResult::Spread, median, low, high)
 ONNX_FUSE_TO_JSON(BenchResult::OpTime, op, baseline_seconds, candidate_seconds, baseline_calls,
                   candidate_calls)
 ONNX_FUSE_TO_JSON(BenchResult, baseline, candidate, runtime_version, inputs, threads, rounds,
-                  baseline_seconds, candidate_seconds, speedup, ops)
+                  baseline_seconds, candidate_seconds, speedup, ops, layers)
 
 namespace check {
 

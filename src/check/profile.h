@@ -2,12 +2,13 @@
 #define ONNX_FUSE_SRC_CHECK_PROFILE_H_
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
-#include "onnx_fuse/graph.h"
+#include "onnx_fuse/layer_time.h"
+#include "src/check/execution.h"
 
 namespace onnx_fuse::check {
 
@@ -16,10 +17,20 @@ struct OpTotal {
   int64_t calls = 0;
 };
 
-// The mean cost per run of each kind of op in a trace of ONNX Runtime's profiler. The first run is left out.
-// Fused nodes go by the kind of their program in `model`.
-absl::StatusOr<std::map<std::string, OpTotal>> ReadProfile(const std::filesystem::path& trace,
-                                                           const Model& model);
+// The mean cost of a run, from ONNX Runtime's profiler.
+struct Profile {
+  const Model* model = nullptr;
+  std::map<std::string, OpTotal> ops;  // Fused nodes go by the kind of their program.
+  // For the main graph. What the runtime has merged goes to the last of the nodes, and null is what no node
+  // owns.
+  std::map<const Node*, double> nodes;
+};
+
+// `seconds` is about what a run takes.
+absl::StatusOr<Profile> MakeProfile(const Execution& execution, const inputs::Feed& feed, double seconds);
+
+// The candidate's nodes in graph order. Without one, the baseline's.
+std::vector<LayerTime> TimeByLayer(const Profile& baseline, const Profile* candidate);
 
 }  // namespace onnx_fuse::check
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "src/ir/editor.h"
+#include "src/ir/fused_names.h"
 #include "src/ir/infer.h"
 #include "src/ir/proto.h"
 #include "src/ir/type.h"
@@ -19,11 +20,10 @@ constexpr int64_t kFirstIrWithFunctions = 8;
 
 void WriteProvenance(const Node& node, onnx::NodeProto& proto) {
   if (Editor::Absorbed(node).empty()) return;
-  constexpr std::string_view kKey = "fused_names";
   auto& entries = *proto.mutable_metadata_props();
-  const auto it = std::ranges::find(entries, kKey, &onnx::StringStringEntryProto::key);
+  const auto it = std::ranges::find(entries, kFusedNamesKey, &onnx::StringStringEntryProto::key);
   onnx::StringStringEntryProto& entry = it == entries.end() ? *entries.Add() : *it;
-  entry.set_key(kKey);
+  entry.set_key(kFusedNamesKey);
   entry.set_value(absl::StrJoin(node.origins(), ",", [](std::string* out, const std::string& name) {
     *out += absl::StrReplaceAll(name, {{"\\", "\\\\"}, {",", "\\,"}});
   }));

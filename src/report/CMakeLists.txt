@@ -1,4 +1,4 @@
-foreach(file page.html page.css widgets.js drawing.js page.js)
+foreach(file page.html page.css widgets.js drawing.js time.js page.js)
   file(READ page/${file} ${file})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${file})
 endforeach()

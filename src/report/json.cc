@@ -1,5 +1,6 @@
 #include "src/document/json.h"
 
+#include "src/document/layer_json.h"
 #include "src/report/render.h"
 
 namespace onnx_fuse {
@@ -16,6 +17,7 @@ ONNX_FUSE_TO_JSON(Report::UnfusedGroup, reason, traffic_bytes, nodes)
 ONNX_FUSE_TO_JSON(Report::Stop, node, output, path_lengths, cut, fused_across)
 ONNX_FUSE_TO_JSON(Report::Fate, node, op, status, into)
 ONNX_FUSE_TO_JSON(Report::Mapping, original_node, original_tensor, node, port)
+ONNX_FUSE_TO_JSON(Report::Time, inputs, speedup, layers)
 
 namespace report {
 namespace {
@@ -45,6 +47,7 @@ Json Overview(const Report& report) {
   for (Json& region : json["regions"]) region["count"] = region["instances"].size();
   json["unfused"] = report.unfused;
   json["stops"] = report.stops;
+  if (report.time) json["time"] = *report.time;
   return json;
 }
 

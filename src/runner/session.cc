@@ -58,6 +58,10 @@ Ort::SessionOptions ToRuntimeOptions(const SessionOptions& options) {
   for (const std::filesystem::path& library : options.custom_ops)
     result.RegisterCustomOpsLibrary(library.c_str());
   if (!options.profile_prefix.empty()) result.EnableProfiling(options.profile_prefix.c_str());
+  if (!options.optimized_model.empty()) {
+    result.SetOptimizedModelFilePath(options.optimized_model.c_str());
+    result.AddConfigEntry("session.optimized_model_external_initializers_file_name", "optimized.data");
+  }
   if (!options.data_folder.empty()) {
     result.AddConfigEntry("session.model_external_initializers_file_folder_path",
                           options.data_folder.c_str());

@@ -20,6 +20,7 @@ struct SessionOptions {
   std::filesystem::path profile_prefix;           // Turns profiling on; see Session::EndProfiling.
   std::filesystem::path data_folder;              // Where a model given as bytes keeps its external data.
   std::vector<std::filesystem::path> custom_ops;  // Further libraries to register.
+  std::filesystem::path optimized_model;          // Where to save the graph that is run.
 };
 
 enum class Container { kNone, kSequence, kMap };

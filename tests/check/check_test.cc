@@ -168,6 +168,30 @@ TEST_F(CheckTest, BenchCountsTheCallsOfEachOp) {
   EXPECT_EQ(tanh->candidate_calls, 2);
 }
 
+TEST_F(CheckTest, BenchGivesEachLayerTheTimeOfWhatItReplaces) {
+  const Path model =
+      Write(R"(g (float[1, 16, 32, 32] x) => (float[1, 16, 32, 32] y) <float[16, 16, 3, 3] w = {}> {
+    [conv] c = Conv<pads = [1, 1, 1, 1]>(x, w)
+    r = Relu(c)
+    [order] h = Hardmax(r)
+    ["a,b"] s = Sin(h)
+    [last] y = Cos(s)
+  })");
+  const BenchOptions options{.ops_library = options_.ops_library, .threads = 1, .seconds = 0};
+  const std::vector<LayerTime> layers = Bench(model, Fused(model), options).value().layers;
+  EXPECT_THAT(layers.back().original_nodes, ::testing::ElementsAre("a,b", "last"));
+  EXPECT_THAT(layers.back().kind, HasSubstr("fused"));
+  const auto conv = std::ranges::find_if(
+      layers, [](const LayerTime& layer) { return std::ranges::count(layer.original_nodes, "conv") > 0; });
+  ASSERT_NE(conv, layers.end());
+  EXPECT_GT(conv->baseline_seconds, 0);
+  EXPECT_GT(conv->candidate_seconds, 0);
+
+  const BenchResult alone = BenchAlone(model, options).value();
+  EXPECT_EQ(alone.layers.back().node, "last");
+  EXPECT_THAT(Render(alone, ResultFormat::kText), HasSubstr("Hardmax  order"));
+}
+
 Comparison CompareFloats(const std::vector<float>& original, const std::vector<float>& candidate) {
   const auto tensor = [](const std::vector<float>& values) {
     return std::vector{Tensor::From(ElementType::kFloat32, {std::ssize(values)}, values)};

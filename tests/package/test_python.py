@@ -1,6 +1,7 @@
 import importlib.metadata
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,7 @@ X = {"x": np.random.default_rng(0).normal(size=(2, 9, 64)).astype(np.float32)}
 def test_fuses_a_proto_and_runs_it_on_the_kernels():
     report = onnx_fuse.fuse(onnx.load("model.onnx"), Path("-out.onnx"), fuse_all=True)
     assert report["after"]["nodes"] == len(onnx.load("-out.onnx").graph.node) < report["before"]["nodes"]
-    assert report.keys() == onnx_fuse.Report.__annotations__.keys()
+    assert report.keys() == onnx_fuse.Report.__required_keys__
 
     options = onnxruntime.SessionOptions()
     options.enable_profiling = True
@@ -53,6 +54,14 @@ def test_gates_replace_the_tolerance():
     assert {(gate["gate"], gate["limit"]) for gate in result["gates"]} == {("min-cosine", 0.9), ("min-snr", 10)}
     with pytest.raises(TypeError, match="min_cosin"):
         onnx_fuse.check("model.onnx", "wrong.onnx", min_cosin=0.9)
+
+
+def test_the_flags_that_tune_prints_repeat_its_choice(cli):
+    result = onnx_fuse.tune("model.onnx", "tuned.onnx", inputs=X, min_cosine=0.999, threads=1)
+    assert result["trials"][result["chosen"]]["gates"][0]["mean"] >= 0.999
+    assert result["flags"] in str(result)
+    cli("model.onnx", "again.onnx", *shlex.split(result["flags"]))
+    assert Path("again.onnx").read_bytes() == Path("tuned.onnx").read_bytes()
 
 
 def test_checks_run_on_the_installed_runtime(cli):

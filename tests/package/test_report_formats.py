@@ -87,6 +87,23 @@ def test_the_page_draws_searches_and_keeps_names_as_text(hostile):
     assert page["images"] == 0
 
 
+def test_the_page_draws_the_time_of_each_layer(cli, hostile):
+    cli("in.onnx", "out.onnx", "--fuse-all", "--profile", "--report", "r.html")
+    page = browse(
+        "r.html",
+        """return {
+          first: document.querySelector("section").id,
+          strips: [...document.querySelectorAll("#time .strip")].map((strip) => strip.firstChild.offsetHeight),
+          names: document.querySelector("#time table").textContent,
+          images: document.images.length,
+        };""",
+    )
+    assert page["first"] == "time"
+    assert len(page["strips"]) == 2 and min(page["strips"]) > 0
+    assert HOSTILE in page["names"]
+    assert page["images"] == 0
+
+
 def test_the_page_stays_small_for_50000_nodes(cli, save_model):
     nodes = " ".join(f"v{i + 1} = {'Sin' if i % 9 else 'Hardmax'}(v{i})" for i in range(50_000))
     save_model("long.onnx", f"g (float[8, 64] v0) => (float[8, 64] v50000) {{ {nodes} }}")

@@ -42,7 +42,7 @@ function headline() {
     el("div", { class: "grid charts" }, charts()),
     el("p", { class: "faint" }, "Memory traffic is the bytes that all nodes read and write",
       dims && `, at ${dims}`, ". ", unsized > 0 && "Some sizes are unknown, and count as 1. ",
-      "It is not time: ", el("code", {}, "onnx-fuse bench"), " measures that."),
+      !report.time && ["It is not time: ", el("code", {}, "--profile"), " measures that."]),
   ]);
 }
 
@@ -119,4 +119,4 @@ function counts() {
       ["Nodes removed", (p) => count(p.nodes_removed), "number"], ["Time", (p) => duration(p.seconds), "number"]]));
 }
 
-for (const build of [headline, regions, unfused, stops, nodes, counts]) build();
+for (const build of [headline, time, regions, unfused, stops, nodes, counts]) build();
