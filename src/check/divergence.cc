@@ -220,7 +220,7 @@ absl::StatusOr<Stages> CompareStages(const Inquiry& inquiry, double rounding, Re
     return absl::UnimplementedError("the output is not a computed tensor");
   ABSL_ASSIGN_OR_RETURN(inputs::Feed cuts, FindCuts(inquiry, shared, rounding));
   std::vector<std::string> wrong;
-  ABSL_ASSIGN_OR_RETURN(const Stages first, CompareCutAt(inquiry, shared, cuts, rigor, wrong));
+  ABSL_ASSIGN_OR_RETURN(Stages first, CompareCutAt(inquiry, shared, cuts, rigor, wrong));
 
   // A name that an optimizer has reused makes two stages wrong that are right together. A fault stays.
   constexpr int kMerges = 2;

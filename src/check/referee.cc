@@ -78,14 +78,13 @@ class Referee::Hearing {
  public:
   Hearing(std::vector<Comparison> found, const Traits& traits, double slack)
       : slack_(slack), found_(std::move(found)), stepwise_(traits.stepwise), noise_(found_.size()) {
-    for (size_t i = 0; i < found_.size(); ++i) {
-      errors_.push_back(found_[i].errors);
+    for (const Comparison& one : found_) {
+      errors_.push_back(one.errors);
       // Functions such as Exp are not exact in any library, and a result is rounded to its own type.
-      const Grade grade =
-          std::max({traits.values, std::min(traits.weights, Grade::kFloat32), found_[i].grade});
-      const double ulp = found_[i].grade == Grade::kExact ? 0 : Info(grade).ulp;
+      const Grade grade = std::max({traits.values, std::min(traits.weights, Grade::kFloat32), one.grade});
+      const double ulp = one.grade == Grade::kExact ? 0 : Info(grade).ulp;
       const double floor = grade > Grade::kFloat32 ? ulp / 4 : ulp / 2;
-      floor_.push_back({floor, 2 * floor, std::max<double>(1, found_[i].errors.count)});
+      floor_.push_back({floor, 2 * floor, std::max<double>(1, one.errors.count)});
     }
   }
 
@@ -210,19 +209,23 @@ Verdict Referee::Judge(const std::string& output, const Runs& actual, Rigor rigo
   const Traits after = bodies_.subject().traits().Of(UncutName(output));
   Traits both = before;
   both |= after;
-  std::vector<Comparison> found;
-  for (size_t i = 0; i < expected_.size(); ++i) {
-    found.push_back(
-        Compare(expected_[i].at(output), actual[i].at(output), {both.grade(), options_.atol, options_.rtol}));
+  const auto compare = [&](const Tolerance& tolerance) {
+    std::vector<Comparison> found(expected_.size());
+    for (size_t i = 0; i < found.size(); ++i)
+      found[i] = Compare(expected_[i].at(output), actual[i].at(output), tolerance);
+    return found;
+  };
+  if (options_.atol || options_.rtol) {
+    Verdict literal = JudgeByTolerance(compare({both.grade(), options_.atol, options_.rtol}));
+    if (literal.wrong.empty() || rigor != Rigor::kLenient) return literal;
   }
-  if (options_.atol || options_.rtol) return JudgeByTolerance(std::move(found));
 
   // The usual tolerance of a narrow type is far more than most models need.
   const bool lenient = rigor == Rigor::kLenient && both.grade() <= Grade::kFloat32;
   // One of many tensors may pass a limit by chance. In smooth float32, the exact results then settle it.
   const bool is_smooth = both.grade() == Grade::kFloat32 && !both.stepwise;
   const bool has_slack = rigor == Rigor::kLenient || (rigor == Rigor::kAmongMany && !is_smooth);
-  Hearing hearing(std::move(found), both, has_slack ? 2 : 1);
+  Hearing hearing(compare({both.grade()}), both, has_slack ? 2 : 1);
   Verdict verdict;
   const auto passes = [&] { return (verdict = hearing.Decide(lenient)).wrong.empty(); };
   if (passes() || both.grade() == Grade::kExact) return verdict;

@@ -74,7 +74,7 @@ absl::StatusOr<fs::path> Variants::Write(const ModelFile& model, ModelFile& vari
   const Encoding encoding(variant.proto, variant.tensors);
   if (encoding.size() > INT_MAX)
     return absl::ResourceExhaustedError("it holds over 2 GiB outside the main graph's initializers");
-  const fs::path path = folder_ / "model.onnx";
+  fs::path path = folder_ / "model.onnx";
   std::ofstream stream(path, std::ios::binary);
   encoding.Stream([&](std::string_view piece) { stream << piece; });
   ABSL_RETURN_IF_ERROR(Close(stream));

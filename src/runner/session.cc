@@ -196,7 +196,10 @@ absl::StatusOr<std::vector<std::vector<Tensor>>> Session::RunFlattened(std::span
 absl::StatusOr<std::vector<double>> Session::Time(std::span<const Input> inputs, double seconds) {
   return Guarded([&] {
     std::vector<double> runs;
-    for (; runs.empty() || seconds > 0; seconds -= runs.back()) state_->Run(inputs, &runs.emplace_back());
+    while (runs.empty() || seconds > 0) {
+      state_->Run(inputs, &runs.emplace_back());
+      seconds -= runs.back();
+    }
     return runs;
   });
 }

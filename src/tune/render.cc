@@ -14,7 +14,7 @@ using Trial = TuneResult::Trial;
 
 std::string Label(const Trial& trial) {
   if (!trial.precision) return "original";
-  const std::string name(PrecisionName(*trial.precision));
+  std::string name(PrecisionName(*trial.precision));
   if (trial.keep_float.empty() || trial.precision == Precision::kFloat32) return name;
   return fmt::format("{}, {} in float32", name, document::Plural(trial.keep_float.size(), "layer"));
 }

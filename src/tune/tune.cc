@@ -276,7 +276,7 @@ class Tuner {
       ABSL_ASSIGN_OR_RETURN(
           const FuseResult fused,
           Fuse(original_.path(), workshop_.OptionsFor({*entry.trial.precision, entry.spared})));
-      const absl::Status status = Save(fused, output, save).status();
+      absl::Status status = Save(fused, output, save).status();
       if (entry.trial.passed) return status;
     }
     return Conclude();
