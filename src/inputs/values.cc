@@ -95,10 +95,11 @@ class Generator {
         const int64_t largest = BitWidth(type) < 32 ? (1 << (BitWidth(type) - 1)) - 1 : INT32_MAX;
         return Integer(0, std::min(input.table_size - 1, style_.tame ? 1 : largest));
       }
-      case Role::kPosition:
-        if (style_.reach_far && input.table_size > dims.back())
-          return (index % dims.back() + 1) * input.table_size / dims.back() - 1;
+      case Role::kPosition: {
+        const int64_t spread = (index % dims.back() + 1) * input.table_size / dims.back() - 1;
+        if (style_.reach_far && input.table_size > dims.back()) return spread;
         return index % dims.back() % (input.table_size > 0 ? input.table_size : dims.back());
+      }
       case Role::kLength:
         return style_.tame ? 1 : PaddedLength(sequence_length_, index == 0);
       case Role::kCount:

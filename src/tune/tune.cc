@@ -71,7 +71,7 @@ class Tuner {
     entries_.push_back({.trial = {.bytes = original_.bytes(), .passed = true}});
     for (const auto& [name, precision] : kPrecisions) {
       Show(name);
-      const absl::Status status = Enter({precision});
+      absl::Status status = Enter({precision});
       if (!status.ok() && precision == Precision::kFloat32) return status;
       if (!status.ok()) result_.notes.push_back(fmt::format("{} was left out: {}", name, status.message()));
     }
