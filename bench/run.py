@@ -113,7 +113,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=["*"], metavar="GLOB", help="the cases to time")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--also", nargs="*", choices=["openvino", "floor", "no-library"], default=["openvino"])
-    parser.add_argument("--precision", choices=["float32", "bf16"], default="float32")
+    parser.add_argument("--precision", choices=["float32", "bf16", "fp16", "int8"], default="float32")
     parser.add_argument("--avx2", action="store_true", help="hold our kernels and OpenVINO's to AVX2")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()

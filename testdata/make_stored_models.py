@@ -71,6 +71,12 @@ CACHED = """(float[1, 1, 64] qkv, float[1, 1, 5, 16] k, float[1, 1, 5, 16] v, fl
   y, all_k, all_v = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1, do_rotary = 1>
       (qkv, "", "", k, v, last, total, w_cos, w_sin) }"""
 
+RECURRENT = """(float[2, 3, 5] x, float[1, 48, 5] w, float[1, 48, 16] w_state, float[1, 96] w_bias,
+  float[2, 64, 16] w_second, float[2, 64, 16] w_second_state) => (float[2, 2, 3, 16] y, float[2, 3, 16] cell)
+  <int64[1] axes = {1}> {
+  all = GRU <hidden_size = 16> (x, w, w_state, w_bias)  states = Squeeze(all, axes)
+  y, last, cell = LSTM <hidden_size = 16, direction = "bidirectional"> (states, w_second, w_second_state) }"""
+
 CASES = {
     "elementwise": Case(ELEMENTWISE),
     "norm": Case(NORM),
@@ -80,6 +86,7 @@ CASES = {
     "attention": Case(ATTENTION),
     "attention_bf16": Case(ATTENTION, 2**-6, ("--precision", "bf16")),
     "gather": Case(GATHER),
+    "recurrent": Case(RECURRENT, 1e-4),
     "conv": Case(CONV),
     "conv_integer": Case(QUANTIZED_CONV, 0),
     "matmul_int8": Case(WIDE_LINEAR, 2**-5, ("--precision", "int8")),

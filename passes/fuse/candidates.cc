@@ -85,6 +85,8 @@ void NoteWhatItFollows(Candidate& candidate, Candidates& candidates) {
     candidate.is_image |= source->is_image && keeps_axes && input->rank() == rank;
   }
   candidate.is_image &= rank == 3 || rank == 4;
+  // Among convolutions, these are spelled out at greater length.
+  if (candidate.follows_conv && IsAnyOf(node, {"InstanceNormalization", "GroupNormalization"})) candidate.instructions *= 3;
   // Each operand may need two more to be channels-last.
   if (candidate.is_image)
     candidate.instructions += keeps_axes ? 2 * static_cast<int>(node.inputs().size()) - 2 : 0;
@@ -141,7 +143,9 @@ Candidates FindCandidates(const Graph& graph, const Options& options) {
   JoinIntegers(candidates);
   JoinAttention(candidates);
   for (Candidate& candidate : candidates) {
-    if (options.fuse_all || candidate.objection || candidate.family != Family::kProduct) continue;
+    if (options.fuse_all || candidate.objection || candidate.family != Family::kProduct ||
+        candidate.node->Is("Einsum"))
+      continue;
     if (!HasConstantWeight(*candidate.node) && candidate.whole < 0) {
       candidate.objection =
           RuntimeDoesBetter("It has no constant weight to pack, and is not part of attention.");

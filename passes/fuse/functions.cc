@@ -139,7 +139,8 @@ class BodyWriter {
     }
     const bool is_padded = padded != kept;
     padded.insert(padded.end(), dims.begin() + 2, dims.end());
-    name = Reshape(Transpose(name, order), padded);
+    // A stack fills whole panels.
+    name = Reshape(Transpose(name, order), weight.form == Source::Form::kPackedStack ? dims : padded);
     if (is_padded) name = Trim(name, kept);
     if (weight.groups > 1)
       name = Reshape(Transpose(Reshape(name, {matrix.channels, weight.groups, -1}), {1, 0, 2}), dims);

@@ -141,8 +141,9 @@ Objection ObjectToPacking(const Node& node, const Options& options) {
   return std::nullopt;
 }
 
-WeightMatrix::WeightMatrix(const Source& weight) : columns_first(weight.form == Form::kPackedTransposed) {
-  const std::vector<int64_t>& dims = weight.value->constant()->dims();
+WeightMatrix::WeightMatrix(const Source& weight) : columns_first(weight.form != Form::kPacked) {
+  std::vector<int64_t> dims = weight.value->constant()->dims();
+  if (weight.form == Form::kPackedStack) dims = {dims[0] * dims[1], dims[2]};
   for (const int64_t size : std::span(dims).subspan(2)) taps *= size;
   channels = columns_first ? dims[1] : dims[0] / weight.groups;
   columns = columns_first ? dims[0] : dims[1] * weight.groups;

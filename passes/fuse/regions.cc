@@ -228,7 +228,7 @@ bool HasProduct(const Region& region) {
   return std::ranges::any_of(region, [](const Node* node) {
     const std::optional<Family> family = FamilyOf(*node);
     return family == Family::kProduct || family == Family::kConv || family == Family::kBlockedProduct ||
-           family == Family::kAttention;
+           family == Family::kAttention || family == Family::kRecurrent;
   });
 }
 

@@ -20,6 +20,8 @@ const Translation* Find(const Node& node) {
     AddReductionTranslations(*all);
     AddLayoutTranslations(*all);
     AddProductTranslations(*all);
+    AddEinsumTranslation(*all);
+    AddRecurrentTranslations(*all);
     AddImageTranslations(*all);
     AddQuantizedTranslations(*all);
     return all;

@@ -25,7 +25,8 @@ enum class Family : uint8_t {
   kWindow,
   kBlockedProduct,
   kRotary,
-  kAttention
+  kAttention,
+  kRecurrent
 };
 
 // Unset for an op that never translates.
@@ -45,6 +46,8 @@ void AddBlockedTranslations(Translations& table);
 void AddReductionTranslations(Translations& table);
 void AddLayoutTranslations(Translations& table);
 void AddProductTranslations(Translations& table);
+void AddEinsumTranslation(Translations& table);
+void AddRecurrentTranslations(Translations& table);
 void AddImageTranslations(Translations& table);
 void AddQuantizedTranslations(Translations& table);
 

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <numeric>
 
 #include "passes/fuse/translate.h"
+#include "passes/simplify/match.h"
 
 namespace onnx_fuse::fuse {
 namespace {
@@ -122,11 +124,65 @@ int ScaleChannels(const Node& node, Builder& builder, int x, int rank) {
   return builder.Emit(Op::kAdd, {x, PerChannel(builder, builder.Read(node.input(2)), rank)});
 }
 
+// Normalizes groups of an image's channels without reshaping the image, which then stays channels-last.
+class ImageGroups {
+ public:
+  ImageGroups(Builder& builder, const Value* image, int64_t groups) : builder_(builder), rank_(image->rank()), groups_(groups) {
+    const bool among_convolutions = std::ranges::any_of(builder.program().instructions, program::IsImageOp, &program::Instruction::op);
+    if (among_convolutions && (rank_ == 3 || rank_ == 4) && groups > 0 && (*image->shape())[1].is_constant() && (*image->shape())[1].value() % groups == 0)
+      size_ = (*image->shape())[1].value() / groups;
+  }
+
+  bool Suit() const { return size_ > 0; }
+
+  int Normalized(int x, float epsilon) const {
+    x = builder_.Emit(Op::kSub, {x, ForChannels(Mean(x))});
+    const int variance = builder_.Emit(Op::kAdd, {Mean(builder_.Emit(Op::kSquare, {x})), builder_.Constant(epsilon)});
+    return builder_.Emit(Op::kMul, {x, ForChannels(builder_.Emit(Op::kReciprocal, {builder_.Emit(Op::kSqrt, {variance})}))});
+  }
+
+  // With a scale and a bias for each group.
+  int Scaled(const Node& node, int x) const {
+    const auto read = [&](int index) { return ForChannels(builder_.Emit(Op::kReshape, {builder_.Read(node.input(index))}, {1, groups_, 1})); };
+    return builder_.Emit(Op::kAdd, {builder_.Emit(Op::kMul, {x, read(1)}), read(2)});
+  }
+
+ private:
+  int Mean(int x) const {
+    const int of_channels = builder_.Emit(Op::kMean, {x}, *AxesFrom(2, rank_));
+    return builder_.Emit(Op::kMean, {builder_.Emit(Op::kReshape, {of_channels}, {0, groups_, size_})}, {2});
+  }
+
+  int ForChannels(int of_groups) const {
+    Axes dims = {0, groups_ * size_};
+    dims.resize(rank_, 1);
+    return builder_.Emit(Op::kReshape, {builder_.Emit(Op::kExpand, {of_groups}, {size_})}, dims);
+  }
+
+  Builder& builder_;
+  int rank_;
+  int64_t groups_;
+  int64_t size_ = 0;
+};
+
+// PyTorch spells GroupNorm as Reshape to [batch, groups, -1], InstanceNormalization, and Reshape back.
+std::optional<int> SpelledGroupNorm(const Node& node, Builder& builder) {
+  const Value* grouped = node.input(0);
+  const Node* reshape = builder.Defines(grouped) && grouped->rank() == 3 ? MadeBy(grouped, {"Reshape"}) : nullptr;
+  if (reshape == nullptr || reshape->input(0)->rank() < 3 || !(*grouped->shape())[1].is_constant() || (*grouped->shape())[0] != (*reshape->input(0)->shape())[0])
+    return std::nullopt;
+  const ImageGroups groups(builder, reshape->input(0), (*grouped->shape())[1].value());
+  if (!groups.Suit()) return std::nullopt;
+  const int y = groups.Scaled(node, groups.Normalized(builder.Read(reshape->input(0)), node.Float("epsilon", 1e-5f)));
+  return builder.Emit(Op::kReshapeLike, {y, builder.Read(node.input(0))});
+}
+
 Objection InstanceNormalization(Node& node, Builder& builder) {
   if (Objection objection = RequireFloats(node)) return objection;
   const int rank = node.input(0)->rank();
   const std::optional<Axes> axes = AxesFrom(2, rank);
   if (!axes) return UnknownRank();
+  if (const std::optional<int> y = SpelledGroupNorm(node, builder)) return Defined(node, builder, *y);
   const Normalized y =
       Normalize(builder, builder.Read(node.input(0)), *axes, node.Float("epsilon", 1e-5f), true);
   return Defined(node, builder, ScaleChannels(node, builder, y.value, rank));
@@ -137,10 +193,14 @@ Objection GroupNormalization(Node& node, Builder& builder) {
   const int rank = node.input(0)->rank();
   if (rank < 2) return UnknownRank();
   const int x = builder.Read(node.input(0));
-  const int groups = builder.Emit(Op::kReshape, {x}, {0, node.Int("num_groups", 1), -1});
-  int y = Normalize(builder, groups, {-1}, node.Float("epsilon", 1e-5f), true).value;
   // Until opset 21 the scale and the bias are for each group.
   const bool per_group = node.graph().model().opset() < 21;
+  if (const ImageGroups image(builder, node.input(0), node.Int("num_groups", 1)); image.Suit()) {
+    const int y = image.Normalized(x, node.Float("epsilon", 1e-5f));
+    return Defined(node, builder, per_group ? image.Scaled(node, y) : ScaleChannels(node, builder, y, rank));
+  }
+  const int groups = builder.Emit(Op::kReshape, {x}, {0, node.Int("num_groups", 1), -1});
+  int y = Normalize(builder, groups, {-1}, node.Float("epsilon", 1e-5f), true).value;
   if (per_group) y = ScaleChannels(node, builder, y, 3);
   y = builder.Emit(Op::kReshapeLike, {y, x});
   return Defined(node, builder, per_group ? y : ScaleChannels(node, builder, y, rank));

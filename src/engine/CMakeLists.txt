@@ -15,6 +15,6 @@ function(onnx_fuse_layer name)
   set_source_files_properties(${arg_VECTOR_SOURCES} PROPERTIES COMPILE_OPTIONS "${vector_options}")
 endfunction()
 
-foreach(layer machine vector loops elementwise product conv gather blocked attention plan schedule runtime)
+foreach(layer machine vector loops elementwise product conv recurrent gather blocked attention plan schedule runtime)
   add_subdirectory(${layer})
 endforeach()

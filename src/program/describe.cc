@@ -115,7 +115,8 @@ std::string Kind(const Program& program) {
   if ((Has(program, Op::kMatMul) || Has(program, Op::kMatMulBF16)) && Has(program, OpClass::kReduction))
     return "attention";
   const std::string head =
-      Has(program, Op::kConvInteger) ? "int8 conv"
+      Has(program, OpClass::kRecurrent) ? "recurrent"
+      : Has(program, Op::kConvInteger)  ? "int8 conv"
       : Has(program, OpClass::kConv) || Has(program, Op::kDepthwise) || Has(program, Op::kDepthwiseTranspose)
           ? "conv"
       : Has(program, Op::kMatMulInteger)                              ? "int8 matmul"

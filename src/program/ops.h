@@ -37,6 +37,8 @@ namespace onnx_fuse::program {
   X(MatMulPacked, "matmul_packed", kMatMul,    2,     1,     1) \
   X(MatMulInteger,      "matmul_integer",      kMatMul, 4, 2,  2) \
   X(Hadamard,           "hadamard",            kRotate, 1, 0,  2) \
+  X(Gru,                "gru",                 kRecurrent, 4, 3, 2) \
+  X(Lstm,               "lstm",                kRecurrent, 5, 2, 2) \
   X(Conv,               "conv",                kConv,   2, 13, 2) \
   X(ConvTranspose,      "conv_transpose",      kConv,   2, 13, 2) \
   X(ConvInteger,        "conv_integer",        kConv,   4, 14, 2) \
@@ -71,6 +73,7 @@ enum class OpClass : uint8_t {
   kGather,
   kMatMul,
   kRotate,
+  kRecurrent,
   kConv,
   kWindow,
   kRoutine

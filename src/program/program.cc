@@ -39,6 +39,8 @@ std::string_view Fault(const Program& program, int value) {
   }
   if ((op == Op::kMatMulInteger || op == Op::kConvInteger) && !program.IsInputOf(operands[1], {Type::kI8}))
     return "needs an int8 input as its weight";
+  if (ClassOf(op) == OpClass::kRecurrent && !program.IsInputOf(operands[1], {Type::kF32}))
+    return "needs a float32 input as its weight";
   const auto is_constant = [&](int operand) { return program.instructions[operand].op == Op::kConst; };
   if (op == Op::kResize && !(is_constant(operands[1]) && is_constant(operands[2])))
     return "needs constant scales";

@@ -5,6 +5,7 @@
 
 #include "src/program/decoder_ops.h"
 #include "src/program/panels.h"
+#include "src/program/recurrence.h"
 #include "src/program/shape_rules.h"
 #include "src/program/windows.h"
 
@@ -85,13 +86,16 @@ Dims Transpose(const Dims& source, const std::vector<int64_t>& order) {
 }
 
 Dims Concat(const Instruction& concat, const std::vector<Dims>& shapes) {
-  Dims result = shapes[concat.operands[0]];
+  // As in ONNX Runtime, an empty piece need not fit the others, such as a cache that was made for another batch.
+  const auto full = std::ranges::find_if(concat.operands, [&](int piece) { return ElementCount(shapes[piece]) > 0; });
+  const Dims& model = shapes[full != concat.operands.end() ? *full : concat.operands[0]];
+  Dims result = model;
   const int axis = Axis(concat.integers[0], result.size());
   int64_t length = 0;
   for (const int operand : concat.operands) {
     const Dims& piece = shapes[operand];
     if (piece.size() == result.size()) result[axis] = piece[axis];
-    if (piece != result) Mismatch("concatenate", shapes[concat.operands[0]], "with", piece);
+    if (piece != result && (piece.size() != result.size() || piece[axis] != 0)) Mismatch("concatenate", model, "with", piece);
     length += piece[axis];
   }
   result[axis] = length;
@@ -180,6 +184,9 @@ Dims Infer(const Program& program, const Instruction& instruction, const std::ve
                            program.Source(instruction.operands[1]).type, integers[0]);
       if (instruction.op == Op::kMatMulInteger) CheckZeroPoints(instruction, shapes, first);
       return first;
+    case Op::kGru:
+    case Op::kLstm:
+      return RecurrenceOf(instruction, shapes).ResultShape();
     case Op::kHadamard:
       if (first.empty() || first.back() % kHadamardBlock != 0)
         Mismatch("rotate", first, "in blocks of", {kHadamardBlock});

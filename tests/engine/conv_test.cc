@@ -49,6 +49,10 @@ TEST_P(ConvTest, DirectWithStridesDilationsAndGroups) {
                           Type::kBF16));
 }
 
+TEST_P(ConvTest, SmallGroups) {
+  for (const int64_t size : {2, 4, 8}) ExpectReference(machine(), ConvCase("conv", {1, 4, 14, 40}, kThreeByThree, 40, 40 / size));
+}
+
 TEST_P(ConvTest, TransposedEvenWhereNoTapReaches) {
   ExpectReference(machine(), ConvCase("conv_transpose", {1, 5, 6, 9}, {{2, 2}, {2, 2}}, 20));
   ExpectReference(machine(),

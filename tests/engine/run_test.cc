@@ -83,6 +83,11 @@ TEST_P(RunTest, TransposesAndSlices) {
   }
 }
 
+TEST_P(RunTest, AnEmptyPieceNeedNotFitTheOthers) {
+  const Floats x = Random({3, 2, 8});
+  EXPECT_EQ(Evaluate(machine(), {"concat %0 %1 1"}, {Random({1, 0, 8}), x}).values, x.values);
+}
+
 TEST_P(RunTest, AnOutputMayBeItsInput) {
   const Floats x = Random({200, 200});
   for (const auto& body : {kLayerNorm, {"transpose %0 1 0", "add %0 %1"}, {"matmul %0 %0"}}) {
@@ -164,6 +169,20 @@ TEST_P(RunTest, IntegerSumsAreExactAtTheExtremes) {
   engine::Run(*Kernel(test.program, machine()).PlanFor(Kernel::KeyOf(test.inputs)),
               std::vector<const void*>{left.data(), weights.data()}, std::vector<void*>{result.data()}, host);
   EXPECT_EQ(result, std::vector<float>(result.size(), -255.0f * 128 * kDepth));
+}
+
+TEST_P(RunTest, RecursInBothDirections) {
+  // The reference's bounds widen with each step, the faster the more units there are.
+  for (const auto& [steps, rows, units] : {std::array<int64_t, 3>{2, 1, 16}, {2, 70, 16}, {1, 30, 32}, {1, 1, 80}}) {
+    const auto expect = [&](const std::string& op, int64_t gates, const char* rest) {
+      const int64_t columns = 2 * gates * units;
+      ExpectReference(machine(), CaseOf({op + " " + std::to_string(units) + rest},
+                                        {{steps, rows, columns}, {columns / 16, units, 16}, {columns}, {2, rows, units}, {}}));
+    };
+    expect("lstm %0 %1 %2 %3 %4", 4, " 2");
+    expect("gru %0 %1 %2 %3", 3, " 2 1");
+    expect("gru %0 %1 %2 %4", 3, " 2 0");
+  }
 }
 
 TEST_P(RunTest, RotatesBlocks) {

@@ -52,6 +52,18 @@ TEST(Convolutions, TheNodesOfALongStretchHandOverChannelsLast) {
   EXPECT_EQ(WeightBytes(result) / 64, 8 * 16 * 4 / 64);
 }
 
+TEST(Convolutions, GroupNormsLeaveTheImageChannelsLast) {
+  const char* head = R"(
+    g (float[n, 8, 6, 10] x) => (float[n, 12, 6, 10] y)
+      <float[12, 8, 1, 1] filters = {}, float[3] scale = {}, float[3] bias = {}, float[12] scales = {}, int64[3] groups = {0, 3, -1}, int64[4] image = {0, 12, 6, 10}> {
+      a = Conv(x, filters) )";
+  for (const char* norm : {"b = Reshape(a, groups)  c = InstanceNormalization(b, scale, bias)  y = Reshape(c, image) }",
+                           "y = GroupNormalization <num_groups = 3> (a, scales, scales) }"}) {
+    const program::Program program = ProgramOf(*Fused(absl::StrCat(head, norm), {.opset = 21}).model->graph().nodes()[0]);
+    EXPECT_THAT(Formula(program), ::testing::Not(::testing::HasSubstr("3, -1")));
+  }
+}
+
 TEST(Convolutions, WeightsAreUnpackedInOldOpsetsToo) {
   EXPECT_EQ(Outline(Fused(R"(
     g (float[n, 6, h, w] x) => (float[n, 18, ?, ?] y) <float[6, 9, 2, 3] filters = {}> {

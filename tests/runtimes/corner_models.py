@@ -156,7 +156,7 @@ CASES = {
     ),
     "empty_part_of_other_sizes": shape_of(
         "(float[1,P,8] past, float[B,S,8] x)",
-        "p = Cast<to=11>(past) q = Cast<to=11>(x) a = Concat<axis=1>(p, q)",
+        "a = Concat<axis=1>(past, x)",
         past=(1, 0, 8),
         x=(3, 2, 8),
     ),

@@ -52,6 +52,20 @@ TEST(StressTest, ThreadsShareAPlanAndGetTheSerialResult) {
   }
 }
 
+TEST(StressTest, ThreadsGoThroughASequenceTogether) {
+  const std::vector<Floats> inputs = {Random({40, 1, 384}), Random({24, 128, 16}, 2), Random({384}, 3),
+                                      Random({}, 4)};
+  const std::vector<std::string> body = {"gru %0 %1 %2 %3 128 0 0"};
+  const std::vector<float> expected = Evaluate(ThisMachine(), body, inputs).values;
+  std::vector<float> actual(expected.size());
+  ThreadedHost host;
+  engine::Run(*PlanOf(ThisMachine(), body, {inputs[0].dims, inputs[1].dims, inputs[2].dims, {}}, 4),
+              std::array<const void*, 4>{inputs[0].values.data(), inputs[1].values.data(),
+                                         inputs[2].values.data(), inputs[3].values.data()},
+              std::array<void*, 1>{actual.data()}, host);
+  EXPECT_EQ(actual, expected);
+}
+
 // Tensors this large are prefetched and written around the cache, which no other test reaches.
 TEST(StressTest, AHugeTensorGivesWhatItsRowsGiveAlone) {
   constexpr int64_t kRows = 5500;

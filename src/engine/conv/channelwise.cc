@@ -1,4 +1,4 @@
-// Depthwise convolutions and pools. Taps in the padding are left out, so nothing is copied.
+// Depthwise convolutions, those with very small groups, and pools. Taps in the padding are left out, so nothing is copied.
 
 #include "src/engine/conv/conv.h"
 #include "src/engine/conv/image_routine.h"
@@ -10,16 +10,17 @@ namespace {
 
 class Channelwise final : public ImageRoutine {
  public:
-  Channelwise(const program::Instruction& instruction, const Window& window, const Machine& machine)
+  Channelwise(const program::Instruction& instruction, const Window& window, std::optional<program::Filters> filters, const Machine& machine)
       : ImageRoutine(std::string(Info(instruction.op).text), true, machine),
         window_(window),
+        filters_(filters),
         has_weights_(instruction.operands.size() == 2),
         counts_padding_(instruction.op == Op::kAveragePool && instruction.integers.back() != 0),
-        combine_(has_weights_                     ? PixelFunctionsFor(machine).weighted_sum
+        combine_(filters ? PixelFunctionsFor(machine).grouped_sum : has_weights_                     ? PixelFunctionsFor(machine).weighted_sum
                  : instruction.op == Op::kMaxPool ? PixelFunctionsFor(machine).maximum
                                                   : PixelFunctionsFor(machine).mean) {}
 
-  int64_t Cost(const OwnAxes& /*extents*/) const override { return 8 + 3 * MostTaps() / 2; }
+  int64_t Cost(const OwnAxes& /*extents*/) const override { return 8 + 3 * MostTaps() * (filters_ ? filters_->channels : 1) / 2; }
   Objection ObjectTo(const Sharing& sharing) const override { return ObjectToWholeImages(sharing); }
   int64_t Unit(int axis) const override { return axis == kChannel ? program::kPanelWidth : 1; }
 
@@ -93,8 +94,9 @@ class Channelwise final : public ImageRoutine {
         if (!has_weights_) continue;
         const int64_t index =
             (y.first_tap + i * y.tap_step) * window_.axes[1].size + x.first_tap + j * x.tap_step;
-        tap->weights = reinterpret_cast<const float*>(call.data[kWeights] +
-                                                      index * call.strides[kWeights][kInputChannel]);
+        const int64_t at = filters_ ? filters_->panels.At(index * filters_->channels, call.origin[kChannel]) * Info(Type::kF32).bytes
+                                    : index * call.strides[kWeights][kInputChannel];
+        tap->weights = reinterpret_cast<const float*>(call.data[kWeights] + at);
       }
     }
     const int64_t count =
@@ -104,10 +106,11 @@ class Channelwise final : public ImageRoutine {
               memory.pixels,
               {memory.taps, tap},
               to,
-              static_cast<float>(std::max<int64_t>(count, 1))});
+              static_cast<float>(std::max<int64_t>(count, 1)), filters_ ? filters_->channels : 1, filters_ ? filters_->panels.At(0, program::kPanelWidth) : 0});
   }
 
   Window window_;
+  std::optional<program::Filters> filters_;  // Of small groups.
   bool has_weights_;
   bool counts_padding_;
   void (*combine_)(const TapRows& rows);
@@ -116,12 +119,15 @@ class Channelwise final : public ImageRoutine {
 }  // namespace
 
 RoutineLoop ChannelwiseLoop(const Request& request) {
+  const program::Instruction& instruction = request.instruction();
   const Image input(request.Shape(0));
-  const Window window = WindowOf(request.instruction(), input);
-  RoutineLoop loop =
-      ImageLoop(request, std::make_shared<Channelwise>(request.instruction(), window, request.machine),
-                InputWalk::kSameChannel, Type::kF32);
-  if (request.instruction().operands.size() == 1) return loop;
+  const Window window = WindowOf(instruction, input);
+  std::optional<program::Filters> filters;
+  if (ClassOf(instruction.op) == program::OpClass::kConv) filters = FiltersOf(instruction, Type::kF32, input, window);
+  RoutineLoop loop = ImageLoop(request, std::make_shared<Channelwise>(instruction, window, filters, request.machine),
+                               InputWalk::kSameChannel, Type::kF32);
+  if (filters) loop.readings.push_back({1});
+  if (filters || instruction.operands.size() == 1) return loop;
   // The input has no use for the last axis, so it counts the weights' taps.
   loop.extents[kInputChannel] = window.Taps();
   loop.readings.push_back({1, {0, 0, 0, 1, 0, 0, input.channels}, kChannel, Type::kF32});

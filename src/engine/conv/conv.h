@@ -10,7 +10,7 @@ namespace onnx_fuse::engine {
 // For `conv`, `conv_transpose` and `conv_integer`.
 RoutineLoop ConvLoop(const Request& request);
 
-// For depthwise convolutions and pools, in which each channel keeps to itself.
+// For depthwise convolutions and pools, in which each channel keeps to itself or to a small group.
 RoutineLoop ChannelwiseLoop(const Request& request);
 
 // For `pad`, `resize` and `resize_to`.

@@ -23,10 +23,14 @@ struct TapRows {
   std::span<const Tap> taps;
   const Destination& to;
   float divisor = 1;  // Of a mean.
+  // Of a grouped sum, whose taps point into panels: the channels of a group, and the elements of a panel.
+  int64_t group = 1;
+  int64_t panel_size = 0;
 };
 
 struct PixelFunctions {
   void (*weighted_sum)(const TapRows& rows);
+  void (*grouped_sum)(const TapRows& rows);  // For groups of 2, 4 or 8 channels.
   void (*mean)(const TapRows& rows);
   void (*maximum)(const TapRows& rows);
   // target = Σ shares[i] × pixels[i]

@@ -272,6 +272,14 @@ class Lowering {
     return static_cast<int>(loop_.accesses.size()) - 1;
   }
 
+  bool IsDense(const Index& position, const Dims& strides) const {
+    const size_t added = loop_.Rank() - strides.size();
+    for (size_t axis = 0; axis < strides.size(); ++axis) {
+      if (loop_.extents[added + axis] > 1 && position.strides[added + axis] != strides[axis]) return false;
+    }
+    return true;
+  }
+
   // Points a routine's access past the copy that Normalize made, if the copy would change nothing it needs.
   void ResolveReading(int access, int copy, const Reading& reading) {
     int value = At(copy).operands[0];
@@ -285,6 +293,7 @@ class Lowering {
     const int unit_axis = reading.unit_axis + loop_.Rank() - static_cast<int>(reading.strides.size());
     if (position && stored_[value] && !ConstantOf(value) &&
         reading.type.value_or(StoredType(value)) == StoredType(value) &&
+        (!reading.is_dense || IsDense(*position, reading.strides)) &&
         (reading.unit_axis < 0 || position->strides[unit_axis] == 1 || loop_.extents[unit_axis] == 1)) {
       loop_.accesses[access] = {BufferOf(value), position->offset, position->strides, false,
                                 reading.may_be_result};

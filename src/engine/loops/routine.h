@@ -17,6 +17,7 @@
 
 #include "src/engine/machine/prefetcher.h"
 #include "src/engine/machine/scratch.h"
+#include "src/engine/machine/threads.h"
 #include "src/program/shapes.h"
 
 namespace onnx_fuse::engine {
@@ -56,6 +57,7 @@ struct Call {
   // The routine should fetch this many lines on the way, for whatever runs next.
   Prefetcher& prefetcher;
   int64_t lines_to_fetch;
+  Threads* threads = nullptr;  // For a routine that uses them itself.
 };
 
 // How a group of loops may cut a routine's loop into tiles.
@@ -83,6 +85,7 @@ class Routine {
     FirstAxis first_axis = FirstAxis::kFixed;
     bool chooses_tiles = true;  // Otherwise it is as light as an elementwise loop, and is tiled like one.
     bool takes_epilogue = false;
+    bool uses_threads = false;  // It shares its work out itself, so it runs alone. All its axes are depth.
   };
 
   explicit Routine(Traits traits) : traits_(std::move(traits)) {}
@@ -128,6 +131,7 @@ struct Reading {
   std::optional<Type> type;  // If not set, any.
   std::optional<Preparation> preparation;  // If set, the operand is an input, and the routine gets this form.
   bool may_be_result = false;              // Whether the routine works if the result is the same memory.
+  bool is_dense = false;                   // Whether the strides must stay as they are given.
 };
 
 // An instruction at known shapes.

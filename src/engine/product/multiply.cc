@@ -160,7 +160,8 @@ void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_
         patch.repeats = depth.sums_ > 1 || lines_per_patch > 0 ? 1 : rows.Alike(row_part, end);
         patch.upcoming = fetches ? next + panel * b.panel_stride + share * steps * fetch_stride : b.start;
         patch.upcoming_stride = fetches ? fetch_stride : 0;
-        if ((share += patch.repeats) == per_panel) {
+        share += patch.repeats;
+        if (share == per_panel) {
           share = 0;
           ++panel;
         }

@@ -6,15 +6,13 @@
 #include <memory>
 
 #include "src/engine/machine/machine.h"
+#include "src/engine/machine/threads.h"
 
 namespace onnx_fuse::engine {
 
 // The threads and memory of whoever runs a plan. Tasks may allocate too.
-class Host {
+class Host : public Threads {
  public:
-  virtual ~Host() = default;
-  // Calls task(context, i) for each i below count, and returns when all are done.
-  virtual void ParallelFor(size_t count, void (*task)(void*, size_t), void* context) = 0;
   // Throws if there is no memory.
   virtual void* Allocate(size_t bytes) = 0;
   virtual void Free(void* block) = 0;

@@ -24,7 +24,7 @@ struct ThreadMemory {
 class Task {
  public:
   Task(const Interpreter& interpreter, const Phase& phase, const Buffers& buffers, int64_t index, Host& host)
-      : interpreter_(interpreter), phase_(phase), buffers_(buffers), index_(index) {
+      : interpreter_(interpreter), phase_(phase), buffers_(buffers), index_(index), host_(host) {
     thread_local ThreadMemory memory;
     if (phase.scratch_bytes > kMostKeptBytes) {
       borrowed_ = HostMemory(host, phase.scratch_bytes);
@@ -155,7 +155,8 @@ class Task {
               nest.epilogue,
               scratch_ + phase_.slots_offset,
               prefetcher_,
-              nest.lines_to_fetch};
+              nest.lines_to_fetch,
+              &host_};
     for (size_t own = 0; first_axis + own < nest.axes.size(); ++own) {
       const Nest::Axis& axis = nest.axes[first_axis + own];
       call.size[own] = Extent(axis);
@@ -168,6 +169,7 @@ class Task {
   const Phase& phase_;
   const Buffers& buffers_;
   int64_t index_;
+  Host& host_;
   HostMemory borrowed_;
   char* scratch_;
   char** bases_;

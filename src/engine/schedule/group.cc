@@ -42,8 +42,8 @@ Sharing Group::SharingOf(const Loops& all, size_t member, const Tuning& tuning) 
   // The order of a sum down columns follows the tile's shape, which then must not follow the threads.
   constexpr int64_t kTilesForAnyThreads = 4 * Tuning::kTilesPerThread;
   bool sums_columns = false;
-  for (size_t other = 0; other < loops.size(); ++other) {
-    const Loop& map = all.loops[loops[other]];
+  for (const int index : loops) {
+    const Loop& map = all.loops[index];
     const auto reduces = [&](const Access& access) {
       return access.writes && all.buffers[access.buffer].reduction == Op::kSum;
     };

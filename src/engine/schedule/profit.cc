@@ -40,6 +40,7 @@ Objection Profit::ObjectToJoin(const Group& before, const Group& after) const {
   for (size_t member = 0; member < after.loops.size(); ++member) {
     const Loop& loop = Member(after, member);
     if (!loop.IsHeavy()) continue;
+    if (loop.routine->traits().uses_threads) return "a routine that uses the threads itself runs alone";
     const Sharing sharing = after.SharingOf(loops_, member, tuning_);
     if (member == 0 || narrows) {
       if (const Objection objection = loop.routine->ObjectTo(sharing); !objection.empty()) return objection;

@@ -14,6 +14,7 @@
 #include "src/engine/loops/stages.h"
 #include "src/engine/product/hadamard.h"
 #include "src/engine/product/matmul.h"
+#include "src/engine/recurrent/recurrent.h"
 
 namespace onnx_fuse::engine {
 namespace {
@@ -28,6 +29,8 @@ constexpr Row kRoutines[] = {
     {Op::kMatMulPacked, PackedMatMulLoop},
     {Op::kMatMulInteger, IntegerMatMulLoop},
     {Op::kHadamard, HadamardLoop},
+    {Op::kGru, RecurrentLoop},
+    {Op::kLstm, RecurrentLoop},
     {Op::kConv, ConvLoop},
     {Op::kConvTranspose, ConvLoop},
     {Op::kConvInteger, ConvLoop},

@@ -326,6 +326,10 @@ std::vector<Array> Evaluate(const program::Program& program, std::span<const Dim
       values.push_back(Decode(instruction.type, dims, *next_input++));
       continue;
     }
+    if (ClassOf(instruction.op) == OpClass::kRecurrent) {
+      values.push_back(Recur({program, instruction, values, dims}, shapes));
+      continue;
+    }
     Array result{dims, std::vector<Number>(program::ElementCount(dims))};
     Step step{program, instruction, values, dims};
     for (size_t i = 0; IsImageOp(instruction.op) && i < step.Operand(0).numbers.size(); ++i) {

@@ -70,6 +70,9 @@ Number ImageElement(const Step& step, const Dims& at);
 // The same for the ops of decoders. `index` is the flat position.
 Number DecoderElement(const Step& step, const Dims& at, int64_t index);
 
+// The result of a `gru` or an `lstm`.
+Array Recur(const Step& step, std::span<const Dims> shapes);
+
 // The outputs. `inputs` are as InferShapes takes them, and `data` holds their elements.
 std::vector<Array> Evaluate(const program::Program& program, std::span<const Dims> inputs,
                             std::span<const void* const> data);
