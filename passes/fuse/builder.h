@@ -16,7 +16,8 @@ std::optional<program::Type> StoredAs(ElementType type);
 
 // What one input of a fused node is made from.
 struct Source {
-  // A packed weight has its depth before its columns or, if transposed, after them. A stack is of transposed matrices, whose columns follow each other.
+  // A packed weight has its depth before its columns or, if transposed, after them. A stack is of transposed
+  // matrices, whose columns follow each other.
   enum class Form : uint8_t { kTensor, kShape, kLength, kPacked, kPackedTransposed, kPackedStack, kInPanels };
 
   Value* value;

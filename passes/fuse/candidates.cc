@@ -86,7 +86,8 @@ void NoteWhatItFollows(Candidate& candidate, Candidates& candidates) {
   }
   candidate.is_image &= rank == 3 || rank == 4;
   // Among convolutions, these are spelled out at greater length.
-  if (candidate.follows_conv && IsAnyOf(node, {"InstanceNormalization", "GroupNormalization"})) candidate.instructions *= 3;
+  if (candidate.follows_conv && IsAnyOf(node, {"InstanceNormalization", "GroupNormalization"}))
+    candidate.instructions *= 3;
   // Each operand may need two more to be channels-last.
   if (candidate.is_image)
     candidate.instructions += keeps_axes ? 2 * static_cast<int>(node.inputs().size()) - 2 : 0;

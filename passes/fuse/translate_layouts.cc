@@ -20,7 +20,8 @@ Objection WithIntegers(const Node& node, Builder& builder, Op op, std::vector<in
 
 // A spelled-out GroupNorm may have normalized the image itself, which its last Reshape then only gives back.
 std::optional<int> UngroupedImage(const Node& reshape, Builder& builder) {
-  const Node* norm = builder.Defines(reshape.input(0)) ? MadeBy(reshape.input(0), {"InstanceNormalization"}) : nullptr;
+  const Node* norm =
+      builder.Defines(reshape.input(0)) ? MadeBy(reshape.input(0), {"InstanceNormalization"}) : nullptr;
   const Node* first = norm != nullptr ? MadeBy(norm->input(0), {"Reshape"}) : nullptr;
   if (first == nullptr || !SameShape(*first->input(0), *reshape.output())) return std::nullopt;
   const program::Instruction& grouped = builder.program().instructions[builder.Read(reshape.input(0))];
@@ -30,7 +31,8 @@ std::optional<int> UngroupedImage(const Node& reshape, Builder& builder) {
 // Reshape and Expand. A shape that is not constant is read when the node runs.
 Objection ToShape(Node& node, Builder& builder) {
   const bool expands = node.Is("Expand");
-  if (const std::optional<int> image = expands ? std::nullopt : UngroupedImage(node, builder)) return Defined(node, builder, *image);
+  if (const std::optional<int> image = expands ? std::nullopt : UngroupedImage(node, builder))
+    return Defined(node, builder, *image);
   const int64_t allow_zero = node.Int("allowzero", 0);
   const std::optional<std::vector<int64_t>> dims = node.Ints("shape", 1);
   if (dims && (allow_zero == 0 || std::ranges::count(*dims, 0) == 0)) {

@@ -127,9 +127,12 @@ int ScaleChannels(const Node& node, Builder& builder, int x, int rank) {
 // Normalizes groups of an image's channels without reshaping the image, which then stays channels-last.
 class ImageGroups {
  public:
-  ImageGroups(Builder& builder, const Value* image, int64_t groups) : builder_(builder), rank_(image->rank()), groups_(groups) {
-    const bool among_convolutions = std::ranges::any_of(builder.program().instructions, program::IsImageOp, &program::Instruction::op);
-    if (among_convolutions && (rank_ == 3 || rank_ == 4) && groups > 0 && (*image->shape())[1].is_constant() && (*image->shape())[1].value() % groups == 0)
+  ImageGroups(Builder& builder, const Value* image, int64_t groups)
+      : builder_(builder), rank_(image->rank()), groups_(groups) {
+    const bool among_convolutions =
+        std::ranges::any_of(builder.program().instructions, program::IsImageOp, &program::Instruction::op);
+    if (among_convolutions && (rank_ == 3 || rank_ == 4) && groups > 0 &&
+        (*image->shape())[1].is_constant() && (*image->shape())[1].value() % groups == 0)
       size_ = (*image->shape())[1].value() / groups;
   }
 
@@ -137,13 +140,17 @@ class ImageGroups {
 
   int Normalized(int x, float epsilon) const {
     x = builder_.Emit(Op::kSub, {x, ForChannels(Mean(x))});
-    const int variance = builder_.Emit(Op::kAdd, {Mean(builder_.Emit(Op::kSquare, {x})), builder_.Constant(epsilon)});
-    return builder_.Emit(Op::kMul, {x, ForChannels(builder_.Emit(Op::kReciprocal, {builder_.Emit(Op::kSqrt, {variance})}))});
+    const int variance =
+        builder_.Emit(Op::kAdd, {Mean(builder_.Emit(Op::kSquare, {x})), builder_.Constant(epsilon)});
+    return builder_.Emit(
+        Op::kMul, {x, ForChannels(builder_.Emit(Op::kReciprocal, {builder_.Emit(Op::kSqrt, {variance})}))});
   }
 
   // With a scale and a bias for each group.
   int Scaled(const Node& node, int x) const {
-    const auto read = [&](int index) { return ForChannels(builder_.Emit(Op::kReshape, {builder_.Read(node.input(index))}, {1, groups_, 1})); };
+    const auto read = [&](int index) {
+      return ForChannels(builder_.Emit(Op::kReshape, {builder_.Read(node.input(index))}, {1, groups_, 1}));
+    };
     return builder_.Emit(Op::kAdd, {builder_.Emit(Op::kMul, {x, read(1)}), read(2)});
   }
 
@@ -168,12 +175,15 @@ class ImageGroups {
 // PyTorch spells GroupNorm as Reshape to [batch, groups, -1], InstanceNormalization, and Reshape back.
 std::optional<int> SpelledGroupNorm(const Node& node, Builder& builder) {
   const Value* grouped = node.input(0);
-  const Node* reshape = builder.Defines(grouped) && grouped->rank() == 3 ? MadeBy(grouped, {"Reshape"}) : nullptr;
-  if (reshape == nullptr || reshape->input(0)->rank() < 3 || !(*grouped->shape())[1].is_constant() || (*grouped->shape())[0] != (*reshape->input(0)->shape())[0])
+  const Node* reshape =
+      builder.Defines(grouped) && grouped->rank() == 3 ? MadeBy(grouped, {"Reshape"}) : nullptr;
+  if (reshape == nullptr || reshape->input(0)->rank() < 3 || !(*grouped->shape())[1].is_constant() ||
+      (*grouped->shape())[0] != (*reshape->input(0)->shape())[0])
     return std::nullopt;
   const ImageGroups groups(builder, reshape->input(0), (*grouped->shape())[1].value());
   if (!groups.Suit()) return std::nullopt;
-  const int y = groups.Scaled(node, groups.Normalized(builder.Read(reshape->input(0)), node.Float("epsilon", 1e-5f)));
+  const int y =
+      groups.Scaled(node, groups.Normalized(builder.Read(reshape->input(0)), node.Float("epsilon", 1e-5f)));
   return builder.Emit(Op::kReshapeLike, {y, builder.Read(node.input(0))});
 }
 

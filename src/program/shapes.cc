@@ -86,8 +86,10 @@ Dims Transpose(const Dims& source, const std::vector<int64_t>& order) {
 }
 
 Dims Concat(const Instruction& concat, const std::vector<Dims>& shapes) {
-  // As in ONNX Runtime, an empty piece need not fit the others, such as a cache that was made for another batch.
-  const auto full = std::ranges::find_if(concat.operands, [&](int piece) { return ElementCount(shapes[piece]) > 0; });
+  // As in ONNX Runtime, an empty piece need not fit the others, such as a cache that was made for another
+  // batch.
+  const auto full =
+      std::ranges::find_if(concat.operands, [&](int piece) { return ElementCount(shapes[piece]) > 0; });
   const Dims& model = shapes[full != concat.operands.end() ? *full : concat.operands[0]];
   Dims result = model;
   const int axis = Axis(concat.integers[0], result.size());
@@ -95,7 +97,8 @@ Dims Concat(const Instruction& concat, const std::vector<Dims>& shapes) {
   for (const int operand : concat.operands) {
     const Dims& piece = shapes[operand];
     if (piece.size() == result.size()) result[axis] = piece[axis];
-    if (piece != result && (piece.size() != result.size() || piece[axis] != 0)) Mismatch("concatenate", model, "with", piece);
+    if (piece != result && (piece.size() != result.size() || piece[axis] != 0))
+      Mismatch("concatenate", model, "with", piece);
     length += piece[axis];
   }
   result[axis] = length;

@@ -63,12 +63,13 @@ Array Convolved(const Draft& draft, const Array& x, const Windows& windows, cons
   return Reshaped(Product(weights, rows), WithImageSize({x.dims[0], groups * outputs}, windows));
 }
 
-// Winograd's forms mix the inputs of a cell, so their error goes by the largest inputs and not by a window's own.
-// docs/numerics.md states the bound.
+// Winograd's forms mix the inputs of a cell, so their error goes by the largest inputs and not by a window's
+// own. docs/numerics.md states the bound.
 Array WithWinogradError(Array y, const Array& x, const Array& filters) {
   constexpr double kUlps = 32;
   double largest = 0;
-  for (const Range& input : x.elements) largest = std::max(largest, input.IsFinite() ? input.Size() : input.IsPoint() ? 0 : kInfinity);
+  for (const Range& input : x.elements)
+    largest = std::max(largest, input.IsFinite() ? input.Size() : input.IsPoint() ? 0 : kInfinity);
   const int64_t outputs = filters.dims[1];
   const int64_t depth = Count(filters.dims) / outputs;
   std::vector<double> weights(outputs);
@@ -116,9 +117,11 @@ Value Conv(Draft& draft, Value x, const ConvStyle& style) {
   Attributes attributes = windows.attributes;
   if (groups > 1 || draft.Chance(50)) attributes.push_back({"group", groups});
   Array result = Convolved(draft, *x, windows, filters, bias);
-  const bool may_be_winograd = !transposed && groups == 1 && windows.axes.size() <= 2 && windows.axes.back().kernel > 1 && Count(windows.Each(&Window::stride)) == 1;
+  const bool may_be_winograd = !transposed && groups == 1 && windows.axes.size() <= 2 &&
+                               windows.axes.back().kernel > 1 && Count(windows.Each(&Window::stride)) == 1;
   if (may_be_winograd) result = WithWinogradError(std::move(result), *x, filters);
-  const Value y = draft.Emit(transposed ? "ConvTranspose" : "Conv", {x, weight, bias}, attributes, x->type, std::move(result));
+  const Value y = draft.Emit(transposed ? "ConvTranspose" : "Conv", {x, weight, bias}, attributes, x->type,
+                             std::move(result));
   return style.quantized && draft.Chance(70)
              ? Requantized(draft, draft.Chance(50) ? Unary(draft, "Relu", y) : y)
              : y;

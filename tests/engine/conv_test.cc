@@ -50,7 +50,8 @@ TEST_P(ConvTest, DirectWithStridesDilationsAndGroups) {
 }
 
 TEST_P(ConvTest, SmallGroups) {
-  for (const int64_t size : {2, 4, 8}) ExpectReference(machine(), ConvCase("conv", {1, 4, 14, 40}, kThreeByThree, 40, 40 / size));
+  for (const int64_t size : {2, 4, 8})
+    ExpectReference(machine(), ConvCase("conv", {1, 4, 14, 40}, kThreeByThree, 40, 40 / size));
 }
 
 TEST_P(ConvTest, TransposedEvenWhereNoTapReaches) {

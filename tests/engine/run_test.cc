@@ -173,11 +173,14 @@ TEST_P(RunTest, IntegerSumsAreExactAtTheExtremes) {
 
 TEST_P(RunTest, RecursInBothDirections) {
   // The reference's bounds widen with each step, the faster the more units there are.
-  for (const auto& [steps, rows, units] : {std::array<int64_t, 3>{2, 1, 16}, {2, 70, 16}, {1, 30, 32}, {1, 1, 80}}) {
+  for (const auto& [steps, rows, units] :
+       {std::array<int64_t, 3>{2, 1, 16}, {2, 70, 16}, {1, 30, 32}, {1, 1, 80}}) {
     const auto expect = [&](const std::string& op, int64_t gates, const char* rest) {
       const int64_t columns = 2 * gates * units;
-      ExpectReference(machine(), CaseOf({op + " " + std::to_string(units) + rest},
-                                        {{steps, rows, columns}, {columns / 16, units, 16}, {columns}, {2, rows, units}, {}}));
+      ExpectReference(
+          machine(),
+          CaseOf({op + " " + std::to_string(units) + rest},
+                 {{steps, rows, columns}, {columns / 16, units, 16}, {columns}, {2, rows, units}, {}}));
     };
     expect("lstm %0 %1 %2 %3 %4", 4, " 2");
     expect("gru %0 %1 %2 %3", 3, " 2 1");

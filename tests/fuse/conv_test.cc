@@ -11,7 +11,8 @@ int64_t Transposes(const FuseResult& result) {
   int64_t count = 0;
   for (const Node* node : result.model->graph().nodes()) {
     if (node->domain() == kFusedDomain)
-      count += std::ranges::count(ProgramOf(*node).instructions, program::Op::kTranspose, &program::Instruction::op);
+      count += std::ranges::count(ProgramOf(*node).instructions, program::Op::kTranspose,
+                                  &program::Instruction::op);
   }
   return count;
 }
@@ -28,7 +29,8 @@ TEST(Convolutions, AStretchIsOneNodeWithTransposesOnlyAtItsEdges) {
       mean = GlobalAveragePool(small)  gate = Sigmoid(mean)  gated = Mul(small, gate)
       spread = ConvTranspose <strides = [2, 2]> (gated, up)  large = Resize(gated, , scales)
       y = Concat <axis = 1> (spread, large, spread)
-    })", kSizes);
+    })",
+                                  kSizes);
   EXPECT_EQ(Outline(result), "<conv + reduction>");
   EXPECT_EQ(Transposes(result), 2);
 }
@@ -38,14 +40,18 @@ TEST(Convolutions, AChannelsLastModelNeedsNoTranspose) {
     g (float[n, h, w, 8] x) => (float[n, h, w, 16] y) <float[16, 8, 3, 3] filters = {}> {
       planes = Transpose <perm = [0, 3, 1, 2]> (x)  a = Conv <auto_pad = "SAME_UPPER"> (planes, filters)  b = Tanh(a)
       y = Transpose <perm = [0, 2, 3, 1]> (b)
-    })", kSizes);
+    })",
+                                  kSizes);
   EXPECT_EQ(Outline(result), "<conv>");
   EXPECT_EQ(Transposes(result), 0);
 }
 
 TEST(Convolutions, TheNodesOfALongStretchHandOverChannelsLast) {
-  std::string text = "g (float[n, 8, w] x0) => (float[n, 8, w] x60, int64[3] size) <float[8, 8, 1] filters = {}> {";
-  for (int i = 0; i < 60; ++i) absl::StrAppend(&text, " c", i, " = Conv(x", i, ", filters)  s", i, " = Sin(c", i, ")  m", i, " = Min(s", i, ", x", i, ")  x", i + 1, " = Max(m", i, ", x", i, ")");
+  std::string text =
+      "g (float[n, 8, w] x0) => (float[n, 8, w] x60, int64[3] size) <float[8, 8, 1] filters = {}> {";
+  for (int i = 0; i < 60; ++i)
+    absl::StrAppend(&text, " c", i, " = Conv(x", i, ", filters)  s", i, " = Sin(c", i, ")  m", i, " = Min(s",
+                    i, ", x", i, ")  x", i + 1, " = Max(m", i, ", x", i, ")");
   const FuseResult result = Fused(text + " size = Shape(c20) }", kSizes);
   EXPECT_THAT(Outline(result), ::testing::HasSubstr("<conv> <conv>"));
   EXPECT_EQ(Transposes(result), 2);
@@ -57,9 +63,11 @@ TEST(Convolutions, GroupNormsLeaveTheImageChannelsLast) {
     g (float[n, 8, 6, 10] x) => (float[n, 12, 6, 10] y)
       <float[12, 8, 1, 1] filters = {}, float[3] scale = {}, float[3] bias = {}, float[12] scales = {}, int64[3] groups = {0, 3, -1}, int64[4] image = {0, 12, 6, 10}> {
       a = Conv(x, filters) )";
-  for (const char* norm : {"b = Reshape(a, groups)  c = InstanceNormalization(b, scale, bias)  y = Reshape(c, image) }",
-                           "y = GroupNormalization <num_groups = 3> (a, scales, scales) }"}) {
-    const program::Program program = ProgramOf(*Fused(absl::StrCat(head, norm), {.opset = 21}).model->graph().nodes()[0]);
+  for (const char* norm :
+       {"b = Reshape(a, groups)  c = InstanceNormalization(b, scale, bias)  y = Reshape(c, image) }",
+        "y = GroupNormalization <num_groups = 3> (a, scales, scales) }"}) {
+    const program::Program program =
+        ProgramOf(*Fused(absl::StrCat(head, norm), {.opset = 21}).model->graph().nodes()[0]);
     EXPECT_THAT(Formula(program), ::testing::Not(::testing::HasSubstr("3, -1")));
   }
 }
@@ -68,7 +76,9 @@ TEST(Convolutions, WeightsAreUnpackedInOldOpsetsToo) {
   EXPECT_EQ(Outline(Fused(R"(
     g (float[n, 6, h, w] x) => (float[n, 18, ?, ?] y) <float[6, 9, 2, 3] filters = {}> {
       y = ConvTranspose <group = 2, output_padding = [1, 0], strides = [2, 1]> (x, filters)
-    })", {.opset = 7})), "<conv>");
+    })",
+                          {.opset = 7})),
+            "<conv>");
 }
 
 TEST(Convolutions, WhatFollowsOneThatStaysKeepsItsBlockedLayout) {
@@ -79,8 +89,10 @@ TEST(Convolutions, WhatFollowsOneThatStaysKeepsItsBlockedLayout) {
 }
 
 TEST(Convolutions, APoolAloneStays) {
-  EXPECT_EQ(Outline(Fused("g (float[1, 16, 8, 8] x) => (float[1, 16, 7, 7] y) { y = MaxPool <kernel_shape = [2, 2]> (x) }")),
-            "MaxPool:runtime-does-better");
+  EXPECT_EQ(
+      Outline(Fused(
+          "g (float[1, 16, 8, 8] x) => (float[1, 16, 7, 7] y) { y = MaxPool <kernel_shape = [2, 2]> (x) }")),
+      "MaxPool:runtime-does-better");
 }
 
 }  // namespace

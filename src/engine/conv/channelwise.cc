@@ -1,4 +1,5 @@
-// Depthwise convolutions, those with very small groups, and pools. Taps in the padding are left out, so nothing is copied.
+// Depthwise convolutions, those with very small groups, and pools. Taps in the padding are left out, so
+// nothing is copied.
 
 #include "src/engine/conv/conv.h"
 #include "src/engine/conv/image_routine.h"
@@ -10,17 +11,21 @@ namespace {
 
 class Channelwise final : public ImageRoutine {
  public:
-  Channelwise(const program::Instruction& instruction, const Window& window, std::optional<program::Filters> filters, const Machine& machine)
+  Channelwise(const program::Instruction& instruction, const Window& window,
+              std::optional<program::Filters> filters, const Machine& machine)
       : ImageRoutine(std::string(Info(instruction.op).text), true, machine),
         window_(window),
         filters_(filters),
         has_weights_(instruction.operands.size() == 2),
         counts_padding_(instruction.op == Op::kAveragePool && instruction.integers.back() != 0),
-        combine_(filters ? PixelFunctionsFor(machine).grouped_sum : has_weights_                     ? PixelFunctionsFor(machine).weighted_sum
+        combine_(filters                          ? PixelFunctionsFor(machine).grouped_sum
+                 : has_weights_                   ? PixelFunctionsFor(machine).weighted_sum
                  : instruction.op == Op::kMaxPool ? PixelFunctionsFor(machine).maximum
                                                   : PixelFunctionsFor(machine).mean) {}
 
-  int64_t Cost(const OwnAxes& /*extents*/) const override { return 8 + 3 * MostTaps() * (filters_ ? filters_->channels : 1) / 2; }
+  int64_t Cost(const OwnAxes& /*extents*/) const override {
+    return 8 + 3 * MostTaps() * (filters_ ? filters_->channels : 1) / 2;
+  }
   Objection ObjectTo(const Sharing& sharing) const override { return ObjectToWholeImages(sharing); }
   int64_t Unit(int axis) const override { return axis == kChannel ? program::kPanelWidth : 1; }
 
@@ -94,7 +99,8 @@ class Channelwise final : public ImageRoutine {
         if (!has_weights_) continue;
         const int64_t index =
             (y.first_tap + i * y.tap_step) * window_.axes[1].size + x.first_tap + j * x.tap_step;
-        const int64_t at = filters_ ? filters_->panels.At(index * filters_->channels, call.origin[kChannel]) * Info(Type::kF32).bytes
+        const int64_t at = filters_ ? filters_->panels.At(index * filters_->channels, call.origin[kChannel]) *
+                                          Info(Type::kF32).bytes
                                     : index * call.strides[kWeights][kInputChannel];
         tap->weights = reinterpret_cast<const float*>(call.data[kWeights] + at);
       }
@@ -106,7 +112,9 @@ class Channelwise final : public ImageRoutine {
               memory.pixels,
               {memory.taps, tap},
               to,
-              static_cast<float>(std::max<int64_t>(count, 1)), filters_ ? filters_->channels : 1, filters_ ? filters_->panels.At(0, program::kPanelWidth) : 0});
+              static_cast<float>(std::max<int64_t>(count, 1)),
+              filters_ ? filters_->channels : 1,
+              filters_ ? filters_->panels.At(0, program::kPanelWidth) : 0});
   }
 
   Window window_;
@@ -123,9 +131,11 @@ RoutineLoop ChannelwiseLoop(const Request& request) {
   const Image input(request.Shape(0));
   const Window window = WindowOf(instruction, input);
   std::optional<program::Filters> filters;
-  if (ClassOf(instruction.op) == program::OpClass::kConv) filters = FiltersOf(instruction, Type::kF32, input, window);
-  RoutineLoop loop = ImageLoop(request, std::make_shared<Channelwise>(instruction, window, filters, request.machine),
-                               InputWalk::kSameChannel, Type::kF32);
+  if (ClassOf(instruction.op) == program::OpClass::kConv)
+    filters = FiltersOf(instruction, Type::kF32, input, window);
+  RoutineLoop loop =
+      ImageLoop(request, std::make_shared<Channelwise>(instruction, window, filters, request.machine),
+                InputWalk::kSameChannel, Type::kF32);
   if (filters) loop.readings.push_back({1});
   if (filters || instruction.operands.size() == 1) return loop;
   // The input has no use for the last axis, so it counts the weights' taps.

@@ -163,7 +163,8 @@ void DirectConv::Run(const Call& call) const {
 
 Weights DirectConv::WeightsAt(const Call& call, int64_t column) const {
   if (HasUnalignedGroups()) {
-    const Weights weights = Weights::Of(call.data[kWeights] + column / GroupColumns() * GroupPanels().Bytes(), GroupPanels(), 0);
+    const Weights weights =
+        Weights::Of(call.data[kWeights] + column / GroupColumns() * GroupPanels().Bytes(), GroupPanels(), 0);
     return is_integer_ ? ZeroPoints::WithAllRisks(weights, call, filters_.panels) : weights;
   }
   const Weights weights = Weights::Of(call.data[kWeights], filters_.panels, column);

@@ -40,20 +40,25 @@ OwnAxes ImageRoutine::Balanced(const Sharing& sharing, OwnAxes tile, int64_t cha
       size *= static_cast<double>(box[axis]);
       last *= static_cast<double>((sharing.extents[axis] - 1) % box[axis] + 1);
     }
-    return static_cast<double>(DivideUp(tiles, threads) - 1) * size + ((tiles - 1) % threads == 0 ? last : size);
+    return static_cast<double>(DivideUp(tiles, threads) - 1) * size +
+           ((tiles - 1) % threads == 0 ? last : size);
   };
   OwnAxes best = tile;
   double least = busiest(tile);
   for (const ImageAxis axis : {kY, kX, kChannel}) {
     const int64_t extent = sharing.extents[axis];
     const int64_t parts = DivideUp(extent, tile[axis]);
-    if (!sharing.cut[axis] || parts > 8 * threads || (axis == kX && parts == 1 && sharing.extents[kY] > 1)) continue;
+    if (!sharing.cut[axis] || parts > 8 * threads || (axis == kX && parts == 1 && sharing.extents[kY] > 1))
+      continue;
     const int64_t unit = axis == kChannel ? std::lcm(channel_unit, Unit(axis)) : Unit(axis);
-    for (int64_t count = std::max<int64_t>(parts * 2 / 5, 1); count <= parts * 3 / 2 + 1; count += DivideUp(parts, 8)) {
+    for (int64_t count = std::max<int64_t>(parts * 2 / 5, 1); count <= parts * 3 / 2 + 1;
+         count += DivideUp(parts, 8)) {
       OwnAxes other = tile;
       other[axis] = std::min(extent, RoundUp(DivideUp(extent, count), unit));
-      const double doublings = std::abs(std::log2(static_cast<double>(other[axis]) / static_cast<double>(tile[axis])));
-      if (const double time = busiest(other) * (1 + kLossPerDoubling * doublings); time < least) std::tie(best, least) = std::pair(other, time);
+      const double doublings =
+          std::abs(std::log2(static_cast<double>(other[axis]) / static_cast<double>(tile[axis])));
+      if (const double time = busiest(other) * (1 + kLossPerDoubling * doublings); time < least)
+        std::tie(best, least) = std::pair(other, time);
     }
   }
   return best;

@@ -40,7 +40,9 @@ HWY_INLINE void SumGroupPatch(const TapRows& work, int64_t row, int64_t channel,
     ONNX_FUSE_UNROLLED(j, kGroup) {
       const V weights = hn::LoadU(D(), tap.weights + column + j * kPanelWidth);
       ForEachVector(y, [&](int i, int, V& v) HWY_ATTR {
-        v = hn::MulAdd(Member<kGroup>(reinterpret_cast<const float*>(work.pixels[row + i] + tap.offset), channel, j, lanes), weights, v);
+        v = hn::MulAdd(Member<kGroup>(reinterpret_cast<const float*>(work.pixels[row + i] + tap.offset),
+                                      channel, j, lanes),
+                       weights, v);
       });
     }
   }
@@ -50,7 +52,8 @@ HWY_INLINE void SumGroupPatch(const TapRows& work, int64_t row, int64_t channel,
 
 template <int kGroup, int kRows>
 HWY_NOINLINE HWY_FLATTEN void SumGroupRows(const TapRows& work, int64_t row) {
-  ForEachRun(work.channels, [&](int64_t channel, auto lanes) HWY_ATTR { SumGroupPatch<kGroup, kRows>(work, row, channel, lanes); });
+  ForEachRun(work.channels, [&](int64_t channel, auto lanes)
+                                HWY_ATTR { SumGroupPatch<kGroup, kRows>(work, row, channel, lanes); });
 }
 
 template <int kGroup>
@@ -62,7 +65,9 @@ void SumGroupsOf(const TapRows& work) {
   for (; row < work.rows; ++row) SumGroupRows<kGroup, 1>(work, row);
 }
 
-void SumGroups(const TapRows& work) { work.group == 2 ? SumGroupsOf<2>(work) : work.group == 4 ? SumGroupsOf<4>(work) : SumGroupsOf<8>(work); }
+void SumGroups(const TapRows& work) {
+  work.group == 2 ? SumGroupsOf<2>(work) : work.group == 4 ? SumGroupsOf<4>(work) : SumGroupsOf<8>(work);
+}
 
 enum class Combination : uint8_t { kWeightedSum, kMean, kMaximum };
 
@@ -122,8 +127,8 @@ HWY_FLATTEN void Blend(const float* const (&pixels)[4], const float (&shares)[4]
   });
 }
 
-constexpr PixelFunctions kFunctions = {Combine<Combination::kWeightedSum>, SumGroups, Combine<Combination::kMean>,
-                                       Combine<Combination::kMaximum>, Blend};
+constexpr PixelFunctions kFunctions = {Combine<Combination::kWeightedSum>, SumGroups,
+                                       Combine<Combination::kMean>, Combine<Combination::kMaximum>, Blend};
 
 }  // namespace
 }  // namespace onnx_fuse::engine::HWY_NAMESPACE

@@ -145,7 +145,8 @@ class WinogradConv final : public ImageRoutine {
     const int64_t boxes = DivideUp(sharing.extents[kBatch], tile[kBatch]) *
                           DivideUp(sharing.extents[kY], tile[kY]) * DivideUp(sharing.extents[kX], tile[kX]);
     const int64_t parts = sharing.cut[kChannel] ? DivideUp(DivideUp(wanted_tiles, 2), boxes) : 1;
-    tile[kChannel] = std::min(filters_.columns, RoundUp(DivideUp(filters_.columns, parts), multiplier_.PatchColumns()));
+    tile[kChannel] =
+        std::min(filters_.columns, RoundUp(DivideUp(filters_.columns, parts), multiplier_.PatchColumns()));
     return Balanced(sharing, tile, multiplier_.PatchColumns());
   }
 

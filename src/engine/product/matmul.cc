@@ -57,10 +57,10 @@ class IntegerMatMul final : public MatrixRoutine {
     }
     Destination to = memory.lists.Fill(call, multiplier(), rows, stride, panels_.Steps());
     const int64_t column = call.origin[kColumns];
-    const Weights weights = ZeroPoints::WithRisks(Weights::Of(call.data[kRight], panels_, column), call, panels_, column);
-    const Product product{call.size[kRows],   call.size[kColumns],
-                          memory.lists.a,     weights,
-                          memory.lists.depth, to};
+    const Weights weights =
+        ZeroPoints::WithRisks(Weights::Of(call.data[kRight], panels_, column), call, panels_, column);
+    const Product product{call.size[kRows], call.size[kColumns], memory.lists.a,
+                          weights,          memory.lists.depth,  to};
     memory.zero_points.Correct(call, kColumns, converter_, product, to);
     multiplier().Multiply(product, call.prefetcher, call.lines_to_fetch);
   }

@@ -42,8 +42,8 @@ struct Weights {
   int64_t step_stride;
   int64_t panel_stride;  // From one column to the sixteenth after it.
   bool is_cold;          // Worth fetching ahead.
-  // For int8, a byte for each step of each panel. Its two lowest bits are for the two halves of the columns, and
-  // say that some two neighbours times 255 overflow 16 bits.
+  // For int8, a byte for each step of each panel. Its two lowest bits are for the two halves of the columns,
+  // and say that some two neighbours times 255 overflow 16 bits.
   const uint8_t* risks = nullptr;
 
   static Weights Of(const char* packed, const program::Panels& panels, int64_t first_column) {

@@ -44,9 +44,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnx_fuse::engine {
 
-const Patches* Int8WidenedPatches(const Machine& /*machine*/) {
-  return &HWY_STATIC_DISPATCH(kInt8Widened);
-}
+const Patches* Int8WidenedPatches(const Machine& /*machine*/) { return &HWY_STATIC_DISPATCH(kInt8Widened); }
 
 }  // namespace onnx_fuse::engine
 #endif
