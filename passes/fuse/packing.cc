@@ -47,6 +47,7 @@ void WritePanels(const Tensor& tensor, const WeightMatrix& matrix, int64_t group
   for (int64_t first = 0; first < matrix.columns; first += columns_at_once) {
     const program::Panels part{all.type, all.depth, std::min(columns_at_once, matrix.columns - first)};
     panels.assign(part.Bytes() / sizeof(To), To());
+    const int64_t panel_elements = part.PanelBytes() / sizeof(To);
     starts.clear();
     for (int64_t column = 0; column < part.columns; ++column)
       starts.push_back(original.Column(first + column));
@@ -54,8 +55,7 @@ void WritePanels(const Tensor& tensor, const WeightMatrix& matrix, int64_t group
       for (int64_t tap = 0; tap < matrix.taps; ++tap) {
         const char* row = source + original.Row(tap, channel) * sizeof(From);
         To* to = panels.data() + part.At(tap * matrix.tap.Steps() * group + channel, 0);
-        for (int64_t column = 0; column < part.columns;
-             column += kPanelWidth, to += part.PanelBytes() / sizeof(To)) {
+        for (int64_t column = 0; column < part.columns; column += kPanelWidth, to += panel_elements) {
           const int64_t count = std::min(kPanelWidth, part.columns - column);
           if (std::is_same_v<Convert, std::identity> && group == 1 &&
               starts[column + count - 1] - starts[column] == kPanelWidth - 1 && count == kPanelWidth) {

@@ -30,7 +30,7 @@ int Arranged(Builder& builder, int x, std::string_view letters, std::string_view
 }
 
 Objection Einsum(Node& node, Builder& builder) {
-  const Reason other_form = UnsupportedOp("Only a product of two operands over one letter has a kernel.");
+  Reason other_form = UnsupportedOp("Only a product of two operands over one letter has a kernel.");
   const std::vector<std::string> terms =
       absl::StrSplit(node.String("equation"), absl::ByAnyChar(",->"), absl::SkipEmpty());
   if (Objection objection = RequireFloats(node)) return objection;

@@ -59,7 +59,7 @@ bool TakesFloat16(const Use& use, const Options& options) {
 }
 
 void Narrow(Value& weight) {
-  const std::vector<Use> uses = weight.uses();
+  const std::vector<Use> uses(weight.uses().begin(), weight.uses().end());
   Node* beside = uses[0].node;
   while (&beside->graph() != &weight.graph()) beside = beside->graph().parent();
   Value* const narrow = Rewriter(*beside).Constant(Narrowed(*weight.constant()), weight.name() + "/float16");
