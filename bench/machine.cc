@@ -7,6 +7,7 @@
 
 #include "hwy/highway.h"
 #include "src/engine/runtime/kernel.h"
+#include "src/program/panels.h"
 
 namespace onnx_fuse::engine {
 namespace {
