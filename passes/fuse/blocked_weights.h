@@ -1,3 +1,6 @@
+#ifndef ONNX_FUSE_PASSES_FUSE_BLOCKED_WEIGHTS_H_
+#define ONNX_FUSE_PASSES_FUSE_BLOCKED_WEIGHTS_H_
+
 // The stored form of weights that are quantized in blocks, which docs/format.md defines.
 
 #include <cstdint>
@@ -17,3 +20,5 @@ Source ScalesInPanels(Value* scales, int64_t columns);
 Tensor PackInPanels(const Source& source);
 
 }  // namespace onnx_fuse::fuse
+
+#endif  // ONNX_FUSE_PASSES_FUSE_BLOCKED_WEIGHTS_H_
