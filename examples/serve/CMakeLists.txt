@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(serve LANGUAGES CXX)
 
-find_package(onnx_fuse 0.1 REQUIRED)
+find_package(onnx_fuse 0.2 REQUIRED)
 
 # Serving needs only ONNX Runtime, which may be your own, and the path of the ops library.
 add_executable(serve serve.cc)

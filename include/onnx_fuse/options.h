@@ -38,6 +38,9 @@ struct Options {
   std::function<void(std::string_view step)> progress;  // Called as each step starts.
 
   std::vector<std::string> keep_float;  // Nodes that `precision` spares, by name or with * and ?.
+
+  bool freeze_initializers = false;  // Inputs that have an initializer become constants.
+  bool require_library = false;      // The saved model does not load without the ops library.
 };
 
 }  // namespace onnx_fuse

@@ -4,7 +4,7 @@
 namespace onnx_fuse {
 
 // The build and the packages read it from here.
-inline constexpr char kVersion[] = "0.1.0";
+inline constexpr char kVersion[] = "0.2.0";
 
 }  // namespace onnx_fuse
 
