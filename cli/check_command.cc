@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "cli/files.h"
+#include "cli/folders.h"
 #include "cli/terminal.h"
 #include "onnx_fuse/bench.h"
 #include "onnx_fuse/ops_library.h"
@@ -40,14 +41,21 @@ absl::Status CheckResultFiles(const std::vector<fs::path>& files, const std::vec
 struct ModelPair {
   fs::path first;
   fs::path second;
+  std::vector<std::string> chosen;  // In folders.
 };
 
 absl::StatusOr<int> RunCheck(const ModelPair& models, bool alone, CheckFlags& flags) {
+  ABSL_ASSIGN_OR_RETURN(const bool is_folder, IsFolder(models.first, models.chosen));
+  if (is_folder)
+    return CheckFolder(models.first, alone ? std::nullopt : std::optional(models.second), models.chosen,
+                       flags);
   ABSL_RETURN_IF_ERROR(PrepareCheck(flags, models.first, alone ? models.first : models.second));
   ShowProgress("check");
   ABSL_ASSIGN_OR_RETURN(const CheckResult result, alone ? CheckAlone(models.first, flags.options)
                                                         : Check(models.first, models.second, flags.options));
-  return PresentCheck(result, flags);
+  ABSL_RETURN_IF_ERROR(
+      Present([&](ResultFormat format) { return Render(result, format); }, flags.result_files));
+  return result.passed() ? kSuccess : kCheckFailed;
 }
 
 absl::StatusOr<int> RunBench(const ModelPair& models, bool alone, BenchOptions options,
@@ -122,6 +130,11 @@ absl::Status CheckPlainResultFiles(const std::vector<fs::path>& files, const std
 absl::Status Present(const std::function<std::string(ResultFormat)>& render,
                      const std::vector<fs::path>& files) {
   Print(render(ResultFormat::kText));
+  return WriteResults(render, files);
+}
+
+absl::Status WriteResults(const std::function<std::string(ResultFormat)>& render,
+                          const std::vector<fs::path>& files) {
   for (const fs::path& file : files) {
     ABSL_ASSIGN_OR_RETURN(const ResultFormat format, ResultFormatOf(file));
     ABSL_RETURN_IF_ERROR(WriteFile(file, render(format)));
@@ -183,18 +196,13 @@ absl::Status PrepareCheck(CheckFlags& flags, const fs::path& original, const fs:
   return CheckResultFiles(flags.result_files, {original, candidate});
 }
 
-absl::StatusOr<int> PresentCheck(const CheckResult& result, const CheckFlags& flags) {
-  ABSL_RETURN_IF_ERROR(
-      Present([&](ResultFormat format) { return Render(result, format); }, flags.result_files));
-  return result.passed() ? kSuccess : kCheckFailed;
-}
-
 Command CheckCommand(CLI::App& app) {
   auto models = std::make_shared<ModelPair>();
   auto flags = std::make_shared<CheckFlags>();
-  app.add_option("original", models->first, "The model to trust, or the only one")->required();
+  app.add_option("original", models->first, "The model or folder to trust, or the only one")->required();
   const CLI::Option* candidate =
       app.add_option("candidate", models->second, "The model to check, from any optimizer");
+  AddModelsFlag(app, models->chosen);
   AddDimFlag(app, flags->options.inputs.dims);
   AddShapeFlag(app, "--input-shape", "The candidate was pinned to this shape on purpose. Repeatable",
                [flags](const std::string& name, const std::vector<int64_t>& shape) {

@@ -26,7 +26,10 @@ void AddPlainResultFlag(CLI::App& app, std::vector<std::filesystem::path>& files
 absl::Status CheckPlainResultFiles(const std::vector<std::filesystem::path>& files,
                                    const std::vector<std::filesystem::path>& models);
 
-// Prints a result, and writes it to each file in the format of its name.
+// Writes a result to each file, in the format of its name.
+absl::Status WriteResults(const std::function<std::string(ResultFormat)>& render,
+                          const std::vector<std::filesystem::path>& files);
+// Also prints it.
 absl::Status Present(const std::function<std::string(ResultFormat)>& render,
                      const std::vector<std::filesystem::path>& files);
 
@@ -39,9 +42,6 @@ CLI::App& AddCheckFlags(CLI::App& app, CheckFlags& flags, const char* result_fla
 // Fills in the defaults, and fails if a file could not be written later.
 absl::Status PrepareCheck(CheckFlags& flags, const std::filesystem::path& original,
                           const std::filesystem::path& candidate);
-
-// Prints and writes the result. Returns the exit code.
-absl::StatusOr<int> PresentCheck(const CheckResult& result, const CheckFlags& flags);
 
 }  // namespace onnx_fuse::cli
 

@@ -20,7 +20,9 @@ absl::Status CheckWritable(const fs::path& file, const std::vector<fs::path>& mo
   const auto resolved = [&](const fs::path& path) {
     return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
   };
-  if (access((file.parent_path() / ".").c_str(), W_OK) != 0) return failure(std::strerror(errno));
+  const std::vector<fs::path> missing = MissingFolders(file.parent_path());
+  const fs::path nearest = (missing.empty() ? file : missing.front()).parent_path();
+  if (access((nearest / ".").c_str(), W_OK) != 0) return failure(std::strerror(errno));
   if (const absl::Status status = CheckReplaceable(file); !status.ok()) return failure(status.message());
   for (const fs::path& model : models) {
     if (resolved(model) == resolved(file)) return failure("it is the model");

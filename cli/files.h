@@ -8,7 +8,8 @@
 
 namespace onnx_fuse::cli {
 
-// Fails if `file` is not a regular file or is one of the `models`, or if its own folder cannot be written to.
+// Fails if `file` is not a regular file or is one of the `models`, or if its folder cannot be made or written
+// to.
 absl::Status CheckWritable(const std::filesystem::path& file,
                            const std::vector<std::filesystem::path>& models);
 

@@ -9,31 +9,17 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "cli/check_command.h"
 #include "cli/commands.h"
-#include "cli/report_command.h"
+#include "cli/folders.h"
+#include "cli/fuse_model.h"
 #include "cli/terminal.h"
 #include "fmt/format.h"
 #include "onnx_fuse/fuse.h"
 #include "onnx_fuse/ops_library.h"
 #include "onnx_fuse/precision_names.h"
-#include "src/document/escape.h"
 
 namespace onnx_fuse::cli {
 namespace {
-
-struct FuseFlags {
-  std::string input;
-  std::string output;
-  Options options;
-  SaveOptions save;
-  bool list_passes = false;
-  ReportFlags report;
-  bool no_report = false;
-  CheckFlags check;
-  bool check_first = false;
-  bool profile = false;
-};
 
 template <typename Enum>
 void AddChoice(CLI::App& app, const char* flag, Enum& value, const std::map<std::string, Enum>& choices,
@@ -52,45 +38,13 @@ void ListPasses() {
   }
 }
 
-// Saves the model, unless it is to be checked and fails. Returns the verdict.
-absl::StatusOr<int> CheckAndSave(const FuseResult& result, FuseFlags& flags, Report& report) {
-  int verdict = kSuccess;
-  if (flags.check_first) {
-    flags.check.options.input_shapes = flags.options.input_shapes;
-    flags.check.options.outputs = flags.options.outputs;
-    flags.save.check = [&](const std::filesystem::path& staged) -> absl::Status {
-      ShowProgress("check");
-      ABSL_ASSIGN_OR_RETURN(CheckResult checked, Check(flags.input, staged, flags.check.options));
-      checked.candidate = flags.output;
-      ABSL_ASSIGN_OR_RETURN(verdict, PresentCheck(checked, flags.check));
-      Print("\n");
-      return verdict == kSuccess ? absl::OkStatus() : absl::AbortedError("");
-    };
-  }
-  if (flags.profile) {
-    flags.save.check = [&, check = flags.save.check](const std::filesystem::path& staged) -> absl::Status {
-      ABSL_RETURN_IF_ERROR(check ? check(staged) : absl::OkStatus());
-      ABSL_ASSIGN_OR_RETURN(report.time, MeasureTime(flags.input, staged, flags.check.options));
-      return absl::OkStatus();
-    };
-  }
-  ShowProgress("save");
-  const absl::StatusOr<int64_t> bytes = Save(result, flags.output, flags.save);
-  if (verdict == kSuccess && !bytes.ok()) return bytes.status();
-  return verdict;
-}
-
-void PrintSummary(const Report& report, const FuseFlags& flags) {
+void PrintSummary(const FuseResult& result, const Report& report, const FuseFlags& flags) {
   std::string text = RenderSummary(report);
-  const auto line = [&](std::string_view label, std::string_view value) {
-    text += fmt::format("{:<17}{}\n", label, document::Printable(value));
-  };
-  if (report.time) line("Speedup", fmt::format("{:.2f}x on {}", report.time->speedup, report.time->inputs));
-  for (const std::filesystem::path& file : flags.report.files) line("Report", file.string());
-  if (!report.regions.empty()) {
-    line("To run it fast", fmt::format("session_options.register_custom_ops_library({:?})",
-                                       OpsLibrary().value_or("libonnx_fuse_ops.so").string()));
-  }
+  if (report.time)
+    text += SummaryLine("Speedup", fmt::format("{:.2f}x on {}", report.time->speedup, report.time->inputs));
+  for (const std::string& note : Notes(result, report, flags.options)) text += SummaryLine("Note", note);
+  for (const std::filesystem::path& file : flags.report.files) text += SummaryLine("Report", file.string());
+  if (!report.regions.empty()) text += HowToRunFast();
   Print(text);
 }
 
@@ -101,36 +55,25 @@ absl::StatusOr<int> Run(FuseFlags& flags) {
   }
   if (flags.output.empty())
     return absl::InvalidArgumentError("give an input and an output model; see --help");
-  ABSL_RETURN_IF_ERROR(CheckReportFiles(flags.report, {flags.input, flags.output}));
+  ABSL_ASSIGN_OR_RETURN(const bool is_folder, IsFolder(flags.input, flags.models));
+  if (is_folder) return FuseFolder(flags);
   if (flags.report.files.empty() && !flags.no_report) {
     flags.report.files = {std::filesystem::path(flags.output).replace_extension(".fusion.html")};
   }
-  if (flags.check_first) {
-    ABSL_RETURN_IF_ERROR(PrepareCheck(flags.check, flags.input, flags.output));
-  }
   SetOutputFile(flags.output);
-
   // Freeing a large graph node by node takes a second, and the process is about to exit.
-  static absl::NoDestructor<FuseResult> kept;
-  FuseResult& result = *kept;
-  ABSL_ASSIGN_OR_RETURN(result, Fuse(flags.input, flags.options));
-  // All that can be refused comes before the model is written.
-  ShowProgress("report");
-  const bool summary_only = flags.no_report && flags.report.explain.empty();
-  ABSL_ASSIGN_OR_RETURN(Report report,
-                        MakeReport(result, {flags.output, flags.check.options.inputs.dims, summary_only}));
-  ABSL_ASSIGN_OR_RETURN(const std::string explanations, Explanations(report, flags.report));
-  flags.save.before_commit = [&](int64_t bytes) -> absl::Status {
-    report.after.file_bytes = bytes;
-    ABSL_RETURN_IF_ERROR(WriteReports(report, flags.report));
-    PrintSummary(report, flags);
-    if (!explanations.empty()) Print("\n" + explanations);
-    return FlushStdout();
-  };
-  ABSL_ASSIGN_OR_RETURN(const int verdict, CheckAndSave(result, flags, report));
-  if (verdict == kSuccess) return kSuccess;
-  Log(absl::StrCat("onnx-fuse: the check failed; ", flags.output, " was not written"));
-  return kCheckFailed;
+  static absl::NoDestructor<FuseResult> result;
+  const FuseListener listener = {
+      .checked = [](const CheckResult& checked) { Print(Render(checked, ResultFormat::kText) + "\n"); },
+      .finished =
+          [&](const Report& report, const std::string& explanations) {
+            PrintSummary(*result, report, flags);
+            if (!explanations.empty()) Print("\n" + explanations);
+          }};
+  ABSL_ASSIGN_OR_RETURN(const int verdict, FuseModel(flags, flags.output, listener, *result));
+  if (verdict != kSuccess)
+    Log(absl::StrCat("onnx-fuse: the check failed; ", flags.output, " was not written"));
+  return verdict;
 }
 
 }  // namespace
@@ -197,8 +140,9 @@ void AddOptimizeFlags(CLI::App& app, Options& options) {
 
 Command FuseCommand(CLI::App& app) {
   auto flags = std::make_shared<FuseFlags>();
-  app.add_option("input", flags->input, "The model to read: .onnx or .onnxtxt");
-  app.add_option("output", flags->output, "The model to write; it may be the input");
+  app.add_option("input", flags->input, "The model to read: .onnx or .onnxtxt, or a folder");
+  app.add_option("output", flags->output, "The model or folder to write; it may be the input");
+  AddModelsFlag(app, flags->models);
   AddOptimizeFlags(app, flags->options);
   app.add_flag("--external-data", flags->save.external_data, "Write the weights to OUTPUT.data");
   app.add_flag("--list-passes", flags->list_passes, "List the passes in the order they run");

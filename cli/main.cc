@@ -16,6 +16,7 @@ namespace {
 constexpr const char* kExamples = R"(Examples:
   onnx-fuse model.onnx fused.onnx
   onnx-fuse model.onnx fused.onnx --check --report summary.md
+  onnx-fuse my-model/ my-model-fused/ --check
   onnx-fuse model.onnx plain.onnx --target standard
   onnx-fuse model.onnx fixed.onnx --input-shape input_ids:1,128 --outputs logits
 

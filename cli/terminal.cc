@@ -18,7 +18,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "cli/commands.h"
-#include "fmt/base.h"
+#include "fmt/format.h"
 #include "src/document/escape.h"
 #include "src/io/staging.h"
 
@@ -27,6 +27,7 @@ namespace {
 
 struct State {
   std::mutex mutex;
+  std::string subject;
   std::string step;
   bool step_is_shown = false;
   std::filesystem::path output;
@@ -46,7 +47,7 @@ void Draw(std::chrono::seconds elapsed) {
   State& state = Terminal();
   const std::lock_guard lock(state.mutex);
   if (state.step.empty() || elapsed.count() == 0 || isatty(STDERR_FILENO) == 0) return;
-  fmt::print(stderr, "\r\033[Konnx-fuse: {} ({} s)", state.step, elapsed.count());
+  fmt::print(stderr, "\r\033[Konnx-fuse: {}{} ({} s)", state.subject, state.step, elapsed.count());
   state.step_is_shown = true;
 }
 
@@ -130,9 +131,18 @@ void ShowProgress(std::string_view step) {
 
 void HideProgress() { ShowProgress(""); }
 
+void SetProgressSubject(std::string_view subject) {
+  const std::lock_guard lock(Terminal().mutex);
+  Terminal().subject = document::Printable(subject) + ": ";
+}
+
 void SetOutputFile(std::filesystem::path file) {
   const std::lock_guard lock(Terminal().mutex);
   Terminal().output = std::move(file);
+}
+
+std::string SummaryLine(std::string_view label, std::string_view value) {
+  return fmt::format("{:<17}{}\n", label, document::Printable(value));
 }
 
 void Print(std::string_view text) {

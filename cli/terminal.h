@@ -2,6 +2,7 @@
 #define ONNX_FUSE_CLI_TERMINAL_H_
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -15,9 +16,14 @@ void WatchTerminal();
 // Names what is being done. It is shown if stderr is a terminal, once the run has taken a second.
 void ShowProgress(std::string_view step);
 void HideProgress();
+// Names the model of a folder that the next steps are for.
+void SetProgressSubject(std::string_view subject);
 
 // An interrupted run says whether this file was written.
 void SetOutputFile(std::filesystem::path file);
+
+// One line of a summary, safe to show.
+std::string SummaryLine(std::string_view label, std::string_view value);
 
 // Writes text that is already safe to show to stdout, in place of the progress.
 void Print(std::string_view text);

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "cli/check_command.h"
 #include "cli/files.h"
+#include "cli/folders.h"
 #include "cli/terminal.h"
 #include "onnx_fuse/ops_library.h"
 #include "onnx_fuse/tune.h"
@@ -17,14 +18,18 @@ struct TuneFlags {
   std::filesystem::path output;
   TuneOptions options;
   std::vector<std::filesystem::path> result_files;
+  std::vector<std::string> models;
 };
 
 absl::StatusOr<int> Run(TuneFlags& flags) {
+  flags.options.check.ops_library = OpsLibrary().value_or("");
+  ABSL_ASSIGN_OR_RETURN(const bool is_folder, IsFolder(flags.input, flags.models));
+  if (is_folder)
+    return TuneFolder(flags.input, flags.output, flags.models, flags.options, flags.result_files);
   ABSL_RETURN_IF_ERROR(CheckPlainResultFiles(flags.result_files, {flags.input, flags.output}));
   // The search takes minutes, which a mistyped folder should not cost.
   ABSL_RETURN_IF_ERROR(CheckWritable(flags.output, {}));
   SetOutputFile(flags.output);
-  flags.options.check.ops_library = OpsLibrary().value_or("");
   flags.options.before_commit = [&](const TuneResult& result) -> absl::Status {
     ABSL_RETURN_IF_ERROR(
         Present([&](ResultFormat format) { return Render(result, format); }, flags.result_files));
@@ -41,8 +46,9 @@ absl::StatusOr<int> Run(TuneFlags& flags) {
 Command TuneCommand(CLI::App& app) {
   auto flags = std::make_shared<TuneFlags>();
   CheckOptions& check = flags->options.check;
-  app.add_option("input", flags->input, "The model to read")->required();
-  app.add_option("output", flags->output, "The model to write")->required();
+  app.add_option("input", flags->input, "The model or folder to read")->required();
+  app.add_option("output", flags->output, "The model or folder to write")->required();
+  AddModelsFlag(app, flags->models);
   AddGateFlags(app, check.gates);
   AddRunFlags(app, check.inputs, check.threads, check.runtime);
   AddDimFlag(app, check.inputs.dims);

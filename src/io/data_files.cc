@@ -121,4 +121,22 @@ absl::Status CommitWithData(Staging& staging, const fs::path& output, const std:
   return absl::OkStatus();
 }
 
+absl::Status RenameDataFile(const fs::path& model, const std::string& from, const std::string& to) {
+  ABSL_ASSIGN_OR_RETURN(const MappedFile file, MapFile(model));
+  onnx::ModelProto proto;
+  if (!proto.ParseFromString(file.bytes)) return absl::DataLossError("it cannot be read back");
+  SetDataFile(proto, to);
+  const fs::path folder = model.parent_path();
+  if (rename((folder / from).c_str(), (folder / to).c_str()) != 0) return absl::ErrnoToStatus(errno, to);
+  return WriteFile(model, proto.SerializeAsString());
+}
+
+void SetDataFile(onnx::ModelProto& proto, const std::string& data) {
+  ForEachTensor(proto, [&](onnx::TensorProto& tensor) {
+    for (onnx::StringStringEntryProto& entry : *tensor.mutable_external_data()) {
+      if (entry.key() == "location") entry.set_value(data);
+    }
+  });
+}
+
 }  // namespace onnx_fuse

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "src/io/staging.h"
+#include "src/ir/proto.h"
 
 namespace onnx_fuse {
 
@@ -35,6 +36,13 @@ using ModelStager = std::function<absl::StatusOr<std::string>(const std::string&
 // The `spared` files stay, even if the model that is replaced names them.
 absl::Status CommitWithData(Staging& staging, const std::filesystem::path& output,
                             const std::vector<std::filesystem::path>& spared, const ModelStager& stage_model);
+
+// Renames the one data file of a model that nobody else reads yet.
+absl::Status RenameDataFile(const std::filesystem::path& model, const std::string& from,
+                            const std::string& to);
+
+// Points all external tensors at the file `data`.
+void SetDataFile(onnx::ModelProto& proto, const std::string& data);
 
 }  // namespace onnx_fuse
 

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "src/io/links.h"
 #include "src/io/mapped_file.h"
 #include "src/io/text.h"
 #include "src/io/wire.h"
@@ -64,20 +65,11 @@ absl::Status ExplainParseError(std::string_view bytes, const absl::Status& statu
   return absl::InvalidArgumentError("it is not an ONNX model");
 }
 
-// A downloaded model must not be able to copy other files into the output through a symbolic link. A link may
-// lead within the model's folder, to where the model's own link leads, or to the blobs of a Hugging Face
-// snapshot.
+// A link may also lead to where the model's own link leads.
 bool BelongsToModel(const fs::path& data, const fs::path& model) {
   std::error_code ignored;
-  const fs::path folder = fs::canonical(fs::absolute(model, ignored).parent_path(), ignored);
-  std::vector<fs::path> roots = {folder, fs::canonical(model, ignored).parent_path()};
-  for (fs::path outer = folder; outer.has_relative_path(); outer = outer.parent_path()) {
-    if (outer.filename() == "snapshots") roots.push_back(outer.parent_path() / "blobs");
-  }
-  const fs::path target = fs::canonical(data, ignored);
-  return std::ranges::any_of(roots, [&](const fs::path& root) {
-    return !root.empty() && std::ranges::mismatch(root, target).in1 == root.end();
-  });
+  return BelongsToFolder(data, fs::absolute(model, ignored).parent_path()) ||
+         LiesIn(data, fs::canonical(model, ignored).parent_path());
 }
 
 class Reader {

@@ -107,11 +107,7 @@ class StagedModel {
   absl::StatusOr<std::string> Restage(const std::string& data) {
     if (data == DataFileName(name_, 0)) return name_;
     onnx::ModelProto proto = *external_;
-    ForEachTensor(proto, [&](onnx::TensorProto& tensor) {
-      for (onnx::StringStringEntryProto& entry : *tensor.mutable_external_data()) {
-        if (entry.key() == "location") entry.set_value(data);
-      }
-    });
+    SetDataFile(proto, data);
     std::string name = absl::StrCat(name_, ".", ++restaged_);
     ABSL_RETURN_IF_ERROR(WriteEncoding({proto, {}}, name, staging_));
     return name;

@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <ranges>
 #include <set>
 #include <system_error>
 
@@ -22,8 +24,8 @@ namespace {
 namespace fs = std::filesystem;
 
 struct Registry {
-  std::recursive_mutex mutex;  // Held while a file is created or moved.
-  std::set<fs::path> folders;
+  std::recursive_mutex mutex;                         // Held while a file is created or moved.
+  std::map<fs::path, std::vector<fs::path>> folders;  // Each with the parents that were made for it.
   std::set<fs::path> committed;
 };
 
@@ -58,12 +60,11 @@ class FileWriter {
   off_t end_ = 0;
 };
 
-// Orders the renames on the disk. Not every file system can, and a folder may be closed to reading.
-void SyncFolder(const fs::path& folder) {
-  const int fd = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (fd < 0) return;
-  fsync(fd);
-  close(fd);
+// A parent stays if it holds anything.
+void Remove(const fs::path& hidden, const std::vector<fs::path>& parents) {
+  std::error_code ignored;
+  fs::remove_all(hidden, ignored);
+  for (const fs::path& parent : std::views::reverse(parents)) rmdir(parent.c_str());
 }
 
 // Such as /dev/stdout, which leads through /proc to whatever a process has open.
@@ -84,21 +85,34 @@ bool StandsForOpenFile(fs::path file) {
 Staging::~Staging() {
   if (hidden_.empty()) return;
   const std::lock_guard lock(HiddenFolders().mutex);
-  std::error_code ignored;
-  fs::remove_all(hidden_, ignored);
+  Remove(hidden_, HiddenFolders().folders.at(hidden_));
   HiddenFolders().folders.erase(hidden_);
+}
+
+absl::Status Staging::MakeFolder(const fs::path& name) {
+  const std::lock_guard lock(HiddenFolders().mutex);
+  std::error_code error;
+  if (hidden_.empty()) {
+    std::vector<fs::path> parents = MissingFolders(folder_);
+    std::string pattern = (folder_ / ".onnx-fuse-XXXXXX").string();
+    fs::create_directories(folder_, error);
+    if (error || mkdtemp(pattern.data()) == nullptr) {
+      const int cause = error ? error.value() : errno;
+      Remove({}, parents);
+      return SystemError(cause);
+    }
+    hidden_ = pattern;
+    HiddenFolders().folders[hidden_] = std::move(parents);
+  }
+  fs::create_directories(hidden_ / name, error);
+  return error ? SystemError(error.value()) : absl::OkStatus();
 }
 
 absl::Status Staging::Write(const std::string& name, const std::function<void(const Sink&)>& produce) {
   int fd = -1;
   {
     const std::lock_guard lock(HiddenFolders().mutex);
-    if (hidden_.empty()) {
-      std::string pattern = (folder_ / ".onnx-fuse-XXXXXX").string();
-      if (mkdtemp(pattern.data()) == nullptr) return SystemError(errno);
-      hidden_ = pattern;
-      HiddenFolders().folders.insert(hidden_);
-    }
+    ABSL_RETURN_IF_ERROR(MakeFolder(fs::path(name).parent_path()));
     fd = open(StagedPath(name).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0) return SystemError(errno);
   }
@@ -129,9 +143,27 @@ absl::Status Staging::Commit(const Move& file, const std::optional<Move>& compan
     ABSL_RETURN_IF_ERROR(MoveOut(*companion));
   }
   const absl::Status status = MoveOut(file);
-  if (status.ok()) HiddenFolders().committed.insert((folder_ / file.target).lexically_normal());
+  if (status.ok()) NoteCommitted(folder_ / file.target);
   if (!status.ok() && companion) unlink((folder_ / companion->target).c_str());
   return status;
+}
+
+std::vector<fs::path> MissingFolders(fs::path folder) {
+  std::vector<fs::path> missing;
+  std::error_code ignored;
+  for (; folder.has_relative_path() && !fs::exists(fs::symlink_status(folder, ignored));
+       folder = folder.parent_path()) {
+    missing.insert(missing.begin(), folder);
+  }
+  return missing;
+}
+
+// Not every file system can, and a folder may be closed to reading.
+void SyncFolder(const fs::path& folder) {
+  const int fd = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (fd < 0) return;
+  fsync(fd);
+  close(fd);
 }
 
 absl::Status CheckReplaceable(const fs::path& file) {
@@ -155,10 +187,14 @@ absl::Status WriteFile(const fs::path& file, std::string_view bytes) {
 
 std::unique_lock<std::recursive_mutex> PutOffAbandoning() { return std::unique_lock(HiddenFolders().mutex); }
 
+void NoteCommitted(const fs::path& output) {
+  const std::lock_guard lock(HiddenFolders().mutex);
+  HiddenFolders().committed.insert(output.lexically_normal());
+}
+
 bool AbandonStagedFiles(const fs::path& file) {
   HiddenFolders().mutex.lock();
-  std::error_code ignored;
-  for (const fs::path& folder : HiddenFolders().folders) fs::remove_all(folder, ignored);
+  for (const auto& [hidden, parents] : HiddenFolders().folders) Remove(hidden, parents);
   return HiddenFolders().committed.contains(file.lexically_normal());
 }
 

@@ -7,13 +7,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 
 namespace onnx_fuse {
 
 // Writes files in a hidden folder inside `folder`, and syncs them. One rename then commits. Until then, and
-// after any failure, what was in `folder` is untouched. Errors give the cause, without the path.
+// after any failure, what was in `folder` is untouched. A missing `folder` is made, and goes again if nothing
+// is committed. Errors give the cause, without the path.
 class Staging {
  public:
   using Sink = std::function<void(std::string_view)>;
@@ -27,6 +29,7 @@ class Staging {
   Staging& operator=(const Staging&) = delete;
   ~Staging();
 
+  absl::Status MakeFolder(const std::filesystem::path& name);
   absl::Status Write(const std::string& name, const std::function<void(const Sink&)>& produce);
   std::filesystem::path StagedPath(const std::string& name) const { return hidden_ / name; }
 
@@ -40,6 +43,12 @@ class Staging {
   std::filesystem::path hidden_;
 };
 
+// `folder` and those of its parents that do not exist, outermost first.
+std::vector<std::filesystem::path> MissingFolders(std::filesystem::path folder);
+
+// Orders the renames in it on the disk.
+void SyncFolder(const std::filesystem::path& folder);
+
 // Fails unless `file` is absent, a regular file, or an ordinary link to one.
 absl::Status CheckReplaceable(const std::filesystem::path& file);
 
@@ -48,6 +57,9 @@ absl::Status WriteFile(const std::filesystem::path& file, std::string_view bytes
 
 // AbandonStagedFiles waits while this is held.
 std::unique_lock<std::recursive_mutex> PutOffAbandoning();
+
+// For an output that was put in place otherwise than by Staging::Commit.
+void NoteCommitted(const std::filesystem::path& output);
 
 // Deletes the files of every Staging in the process, which must exit next: they all stay blocked.
 // Returns whether a Commit to `file` has succeeded.

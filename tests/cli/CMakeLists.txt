@@ -1,2 +1,4 @@
-add_test(NAME cli COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.sh
-  $<TARGET_FILE:onnx-fuse> ${PROJECT_SOURCE_DIR}/testdata/example.onnx)
+foreach(name cli folder)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.sh
+    $<TARGET_FILE:onnx-fuse> ${PROJECT_SOURCE_DIR}/testdata/example.onnx)
+endforeach()

@@ -1,24 +1,6 @@
 #!/usr/bin/env bash
 # Usage: cli_test.sh PROGRAM EXAMPLE_MODEL. Checks what only a whole process shows: exit codes, messages, signals.
-set -euo pipefail
-program=$1 example=$2
-folder=$(mktemp -d)
-trap 'rm -rf "$folder"' EXIT
-cd "$folder"
-
-fail() {
-  echo "FAILED: $*" >&2
-  exit 1
-}
-
-# refuses MESSAGE ARGS...: exit code 2, one line on stderr, and nothing on stdout.
-refuses() {
-  local message=$1 code=0
-  shift
-  "$program" "$@" >stdout 2>stderr || code=$?
-  [[ $code == 2 && $(wc -l <stderr) == 1 && ! -s stdout ]] || fail "$*: exit $code, $(cat stderr)"
-  grep -qF -- "$message" stderr || fail "$*: $(cat stderr)"
-}
+source "$(dirname "$0")/common.sh"
 
 "$program" "$example" out.onnx | grep Nodes >/dev/null || fail "no summary"
 "$program" out.onnx again.onnx >/dev/null
@@ -31,7 +13,9 @@ refuses 'input and an output' "$example"
 refuses '--typo' "$example" out.onnx --typo
 refuses 'is not like name:1,128' "$example" out.onnx --input-shape x:one
 refuses 'missing.onnx: No such file' missing.onnx out.onnx
-refuses 'cannot write none/out.onnx' "$example" none/out.onnx --no-report
+refuses 'cannot write out.onnx/out.onnx: Not a directory' "$example" out.onnx/out.onnx --no-report
+"$program" "$example" new/folder/out.onnx --report reports/out.json >/dev/null
+[[ -f new/folder/out.onnx && -f reports/out.json ]] || fail "missing folders were not made"
 printf '<ir_version: 8, opset_import: ["": 17]> g () => (float "\033[2J") {}' >escape.onnxtxt
 refuses '\x1b[2J' escape.onnxtxt out.onnx
 (ulimit -f 8 && refuses 'File too large' "$example" out.onnx --no-report)

@@ -79,7 +79,7 @@ TEST_F(Io, AFailedWriteLeavesTheOldOutput) {
   setrlimit(RLIMIT_FSIZE, &limit);
   EXPECT_THAT(full.message(), HasSubstr("out.onnx: File too large"));
   EXPECT_FALSE(Save(result, output, {true, [](const fs::path&) { return absl::AbortedError(""); }}).ok());
-  EXPECT_THAT(Save(result, folder_ / "none/out.onnx").status().message(), HasSubstr("No such file"));
+  EXPECT_THAT(Save(result, result.input / "out.onnx").status().message(), HasSubstr("Not a directory"));
   EXPECT_EQ(folder_.Read("out.onnx"), "old");
   EXPECT_EQ(folder_.Read("out.onnx.data"), "old data");
   EXPECT_THAT(folder_.List(), ElementsAre("in.onnx", "out.onnx", "out.onnx.data"));

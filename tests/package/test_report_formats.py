@@ -42,7 +42,7 @@ def test_which_files_are_written(cli):
     cli("model.onnx", "b.onnx", "--no-report")
     cli("report", "model.onnx", "--report", "c.JSON")
     assert "must end in" in cli("model.onnx", "d.onnx", "--report", "d.pdf", code=2)
-    assert "No such file" in cli("model.onnx", "e.onnx", "--report", "nowhere/e.md", code=2)
+    assert "Not a directory" in cli("model.onnx", "e.onnx", "--report", "model.onnx/e.md", code=2)
     assert "no node is named" in cli("model.onnx", "f.onnx", "--explain", "nothing", code=2)
     assert sorted(os.listdir()) == ["a.fusion.html", "a.onnx", "b.onnx", "c.JSON", "model.onnx", "wrong.onnx"]
 
