@@ -6,7 +6,7 @@ branding:
 
 inputs:
   model:
-    description: The original model.
+    description: The original model, or a folder of models.
     required: true
   output:
     description: Optimize the model, and write it here if it passes the check.

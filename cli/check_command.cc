@@ -209,6 +209,8 @@ Command CheckCommand(CLI::App& app) {
                  flags->options.input_shapes[name] = shape;
                });
   AddList(app, "--outputs", flags->options.outputs, "The candidate keeps only these outputs on purpose");
+  app.add_flag("--freeze-initializers", flags->options.freeze_initializers,
+               "The candidate drops the inputs that have an initializer on purpose");
   AddCheckFlags(app, *flags, "--report");
   app.footer(R"(Examples:
   onnx-fuse check model.onnx fused.onnx --min-fused 80 --report check.xml

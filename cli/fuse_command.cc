@@ -123,6 +123,10 @@ void AddOptimizeFlags(CLI::App& app, Options& options) {
   AddList(app, "--keep-float", options.keep_float,
           "Spare these nodes from --precision; * and ? are wildcards");
   app.add_flag("--fuse-all", options.fuse_all, "Fuse whatever is legal, even where it would not gain");
+  app.add_flag("--freeze-initializers", options.freeze_initializers,
+               "Make constants of the inputs that have an initializer");
+  app.add_flag("--require-library", options.require_library,
+               "Write a model that does not load without the ops library");
   AddShapeFlag(app, "--input-shape", "Pin an input's shape; -1 leaves a size as it is. Repeatable",
                [&options](const std::string& name, const std::vector<int64_t>& shape) {
                  if (options.input_shapes.emplace(name, shape).second) return;

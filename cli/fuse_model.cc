@@ -19,6 +19,7 @@ absl::StatusOr<bool> PassesCheck(const fs::path& staged, const FuseFlags& flags,
   CheckOptions options = flags.check.options;
   options.input_shapes = flags.options.input_shapes;
   options.outputs = flags.options.outputs;
+  options.freeze_initializers = flags.options.freeze_initializers;
   ABSL_ASSIGN_OR_RETURN(CheckResult checked, Check(flags.input, staged, options));
   checked.candidate = flags.output;
   listener.checked(checked);

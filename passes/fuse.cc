@@ -13,6 +13,7 @@
 #include "passes/prepare.h"
 #include "src/io/load.h"
 #include "src/io/mapped_file.h"
+#include "src/io/required_library.h"
 #include "src/ir/infer.h"
 
 namespace onnx_fuse {
@@ -27,6 +28,8 @@ int OldestOpsetFor(const Options& options) {
 }
 
 absl::Status Prepare(std::unique_ptr<Model>& model, const Options& options) {
+  if (options.require_library && options.target == Target::kStandard)
+    return absl::InvalidArgumentError("--target standard writes no node that could require the library");
   if (!options.input_shapes.empty()) {
     ABSL_RETURN_IF_ERROR(PinInputShapes(*model, options.input_shapes));
   }
@@ -61,6 +64,8 @@ absl::Status Transform(FuseResult& result, const Options& options, const Pipelin
   ABSL_ASSIGN_OR_RETURN(result.passes, RunPipeline(pipeline, *result.model, context));
   if (!options.input_shapes.empty()) PinOutputShapes(*result.model);
   result.refusals = std::move(context.refusals);
+  if (options.require_library || options.target == Target::kStandard)
+    SetRequiresLibrary(*result.model, options.require_library);
   return absl::OkStatus();
 }
 
@@ -105,6 +110,7 @@ absl::StatusOr<FuseResult> Optimize(const std::function<absl::StatusOr<ModelFile
   FuseResult result;
   ABSL_ASSIGN_OR_RETURN(std::optional<ModelFile> file, read());
   ABSL_ASSIGN_OR_RETURN(result.original, Import(file->proto, file->tensors));
+  if (options.freeze_initializers) FreezeInitializers(*file->proto.mutable_graph());
   ABSL_ASSIGN_OR_RETURN(result.model, Import(file->proto, file->tensors));
   result.input_data = std::move(file->data_files);
   result.input_bytes = file->bytes;

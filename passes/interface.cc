@@ -65,6 +65,13 @@ absl::Status Pin(Value& input, const std::vector<int64_t>& sizes, Pins& pinned) 
 
 }  // namespace
 
+void FreezeInitializers(onnx::GraphProto& graph) {
+  std::set<std::string_view> names;
+  for (const onnx::TensorProto& tensor : graph.initializer()) names.insert(tensor.name());
+  google::protobuf::erase_if(*graph.mutable_input(),
+                             [&](const onnx::ValueInfoProto& input) { return names.contains(input.name()); });
+}
+
 absl::Status PinInputShapes(Model& model, const std::map<std::string, std::vector<int64_t>>& shapes) {
   const std::vector<Value*>& inputs = model.graph().inputs();
   Pins pinned;

@@ -13,6 +13,9 @@
 
 namespace onnx_fuse {
 
+// Takes the initializers off the list of inputs, so that they are constants.
+void FreezeInitializers(onnx::GraphProto& graph);
+
 // Also pins the sizes of other inputs that are known to be the same.
 absl::Status PinInputShapes(Model& model, const std::map<std::string, std::vector<int64_t>>& shapes);
 // Writes the sizes that have become constant into the declarations of the outputs.

@@ -1,6 +1,6 @@
 // Model validation. docs/check.md describes the method.
-#ifndef ONNX_FUSE_CHECK_H_
-#define ONNX_FUSE_CHECK_H_
+#ifndef ONNX_FUSE_INCLUDE_ONNX_FUSE_CHECK_H_
+#define ONNX_FUSE_INCLUDE_ONNX_FUSE_CHECK_H_
 
 #include <cstdint>
 #include <filesystem>
@@ -52,6 +52,7 @@ struct CheckOptions {
   int threads = 0;                      // 0 is ONNX Runtime's default.
   std::vector<Gate> gates;
   RuntimeOptions runtime;
+  bool freeze_initializers = false;  // Inputs that have an initializer may be gone, as in Options.
 };
 
 struct CheckResult {
@@ -135,4 +136,4 @@ std::string Render(const CheckResult& result, ResultFormat format);
 
 }  // namespace onnx_fuse
 
-#endif  // ONNX_FUSE_CHECK_H_
+#endif  // ONNX_FUSE_INCLUDE_ONNX_FUSE_CHECK_H_

@@ -1,7 +1,8 @@
 """Simplifies ONNX models, fuses their operators for CPUs, and runs the result in ONNX Runtime."""
 
 from onnx_fuse._commands import CheckFailed, CheckResult, Error, Report, check, fuse, tune
-from onnx_fuse._runtime import InferenceSession, ops_library, register
+from onnx_fuse._enable import enable
+from onnx_fuse._runtime import InferenceSession, Status, ops_library, register, status
 
 __all__ = [
     "CheckFailed",
@@ -9,10 +10,13 @@ __all__ = [
     "Error",
     "InferenceSession",
     "Report",
+    "Status",
     "check",
+    "enable",
     "fuse",
     "ops_library",
     "register",
+    "status",
     "tune",
 ]
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     Limits: TypeAlias = float | Mapping[str, float]
 
 PROGRAM = Path(__file__).resolve().parent / "bin" / "onnx-fuse"
+NO_PROGRAM = "this wheel only runs fused models; optimize on x86-64, which gives the same file for every CPU"
 
 
 class Totals(TypedDict):
@@ -37,11 +38,12 @@ class Coverage(TypedDict):
     percent: float
 
 
-class _Profiled(TypedDict, total=False):
+class _Optional(TypedDict, total=False):
     time: dict[str, Any]
+    models: dict[str, Report]  # The only key for a folder.
 
 
-class Report(_Profiled):
+class Report(_Optional):
     """The JSON report. docs/report.md describes it."""
 
     format: str
@@ -110,10 +112,13 @@ def fuse(
     model: Model,
     output: File,
     *,
+    models: Iterable[str] = (),
     target: Literal["fused", "standard"] | None = None,
     precision: Literal["float32", "bf16", "fp16", "int8", "int4"] | None = None,
     keep_float: Iterable[str] = (),
     fuse_all: bool = False,
+    freeze_initializers: bool = False,
+    require_library: bool = False,
     input_shapes: Shapes | None = None,
     outputs: Iterable[str] = (),
     opset: int | None = None,
@@ -129,7 +134,7 @@ def fuse(
     rtol: float | None = None,
     **judging: Unpack[Judging],
 ) -> Report:
-    """Optimizes `model`, writes it to `output` and returns the report. The keywords are the command's flags."""
+    """Optimizes a model or a folder into `output`, and returns the report. The keywords are the command's flags."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         report, verdict = folder / "report.json", folder / "check.json"
@@ -141,6 +146,9 @@ def fuse(
             precision=precision,
             keep_float=_listed(keep_float),
             fuse_all=fuse_all,
+            freeze_initializers=freeze_initializers,
+            require_library=require_library,
+            models=_listed(models),
             input_shape=_shapes(input_shapes),
             outputs=_listed(outputs),
             opset=opset,
@@ -157,14 +165,15 @@ def fuse(
             **_judging_flags(judging),
         )
         if finished.returncode == 1:
-            raise CheckFailed(CheckResult(json.loads(verdict.read_bytes()), finished.stdout))
-        return cast(Report, json.loads(report.read_bytes()))
+            raise CheckFailed(_result(verdict, finished))
+        return cast(Report, _read(report))
 
 
 def check(
     original: Model,
     candidate: Model | None = None,
     *,
+    models: Iterable[str] = (),
     inputs: Inputs | Iterable[Inputs] = (),
     test_shapes: Shapes | None = None,
     dims: Mapping[str, int] | None = None,
@@ -175,6 +184,7 @@ def check(
     min_speedup: float | None = None,
     input_shapes: Shapes | None = None,
     outputs: Iterable[str] = (),
+    freeze_initializers: bool = False,
     threads: int | None = None,
     save_input: File | None = None,
     reports: File | Iterable[File] = (),
@@ -184,13 +194,13 @@ def check(
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         verdict = folder / "check.json"
-        models = [_model_file(original, folder / "original.onnx")]
+        paths = [_model_file(original, folder / "original.onnx")]
         if candidate is not None:
-            models.append(_model_file(candidate, folder / "candidate.onnx"))
-        if save_input is None and Path(models[-1]).parent == folder:
+            paths.append(_model_file(candidate, folder / "candidate.onnx"))
+        if save_input is None and Path(paths[-1]).parent == folder:
             save_input = Path(tempfile.gettempdir(), f"onnx-fuse-{folder.name}.failing-input.npz")
         finished = _run(
-            ["check", *models],
+            ["check", *paths],
             inputs=_input_files(inputs, folder),
             test_shape=_shapes(test_shapes),
             dim=_assignments(dims),
@@ -201,21 +211,26 @@ def check(
             min_speedup=min_speedup,
             input_shape=_shapes(input_shapes),
             outputs=_listed(outputs),
+            models=_listed(models),
+            freeze_initializers=freeze_initializers,
             threads=threads,
             save_input=save_input and _path(save_input),
             report=[verdict, *map(_path, _listed(reports))],
             **_judging_flags(judging),
         )
-        return CheckResult(json.loads(verdict.read_bytes()), finished.stdout)
+        return _result(verdict, finished)
 
 
 def tune(
     model: Model,
     output: File,
     *,
+    models: Iterable[str] = (),
     inputs: Inputs | Iterable[Inputs] = (),
     input_shapes: Shapes | None = None,
     outputs: Iterable[str] = (),
+    freeze_initializers: bool = False,
+    require_library: bool = False,
     external_data: bool = False,
     threads: int | None = None,
     reports: File | Iterable[File] = (),
@@ -230,12 +245,15 @@ def tune(
             inputs=_input_files(inputs, folder),
             input_shape=_shapes(input_shapes),
             outputs=_listed(outputs),
+            require_library=require_library,
             external_data=external_data,
+            models=_listed(models),
+            freeze_initializers=freeze_initializers,
             threads=threads,
             report=[verdict, *map(_path, _listed(reports))],
             **_judging_flags(judging),
         )
-        result = CheckResult(json.loads(verdict.read_bytes()), finished.stdout)
+        result = _result(verdict, finished)
         if not result:
             raise CheckFailed(result)
         return result
@@ -257,6 +275,8 @@ def _judging_flags(judging: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _run(arguments: list[str], **flags: Any) -> subprocess.CompletedProcess[str]:
+    if not PROGRAM.exists():
+        raise Error(NO_PROGRAM)
     for name, value in flags.items():
         flag = "--" + name.replace("_", "-")
         for item in value if isinstance(value, list) else [value]:
@@ -269,6 +289,19 @@ def _run(arguments: list[str], **flags: Any) -> subprocess.CompletedProcess[str]
         message = finished.stderr.strip().removeprefix("onnx-fuse: ")
         raise Error(message or f"the program ended with status {finished.returncode}")
     return finished
+
+
+def _read(report: Path) -> dict[str, Any]:
+    """A JSON report. For a folder, the key "models" has one for each model's path within it."""
+    if report.exists():
+        return cast(dict[str, Any], json.loads(report.read_bytes()))
+    folder = report.with_suffix("")
+    files = sorted(file for file in folder.rglob("*.json") if file.is_file())
+    return {"models": {str(file.relative_to(folder).with_suffix("")): _read(file) for file in files}}
+
+
+def _result(report: Path, finished: subprocess.CompletedProcess[str]) -> CheckResult:
+    return CheckResult({"passed": finished.returncode == 0, **_read(report)}, finished.stdout)
 
 
 def _path(file: File) -> str:

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import os
-import weakref
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     import onnx
     import onnxruntime
 
-_registered: weakref.WeakSet[onnxruntime.SessionOptions] = weakref.WeakSet()
+
+class Status(NamedTuple):
+    """What the ops library is doing in this process."""
+
+    instruction_set: str
+    sessions: list[int]
+    """For each live session that runs the kernels, oldest first, the number of its nodes that do."""
 
 
 def ops_library() -> str:
@@ -19,11 +26,31 @@ def ops_library() -> str:
     return str(Path(__file__).resolve().parent / "lib" / "libonnx_fuse_ops.so")
 
 
+@functools.cache
+def load_library() -> ctypes.CDLL:
+    """The same instance that ONNX Runtime loads."""
+    library = ctypes.CDLL(ops_library())
+    library.OnnxFuseInstructionSet.restype = ctypes.c_char_p
+    library.OnnxFuseSessions.restype = ctypes.c_size_t
+    library.OnnxFuseSessions.argtypes = [ctypes.POINTER(ctypes.c_int64), ctypes.c_size_t]
+    return library
+
+
+def status() -> Status:
+    """Tells which sessions run on the kernels. One without the library, or without fused nodes, is not listed."""
+    library = load_library()
+    instruction_set = library.OnnxFuseInstructionSet()
+    if instruction_set is None:
+        raise ValueError(f"ONNX_FUSE_ISA={os.environ.get('ONNX_FUSE_ISA')} names no instruction set")
+    nodes = (ctypes.c_int64 * 0)()
+    while (count := library.OnnxFuseSessions(nodes, len(nodes))) > len(nodes):
+        nodes = (ctypes.c_int64 * count)()
+    return Status(instruction_set.decode(), nodes[:count])
+
+
 def register(session_options: onnxruntime.SessionOptions) -> onnxruntime.SessionOptions:
     """Makes sessions with these options run fused nodes on the fast kernels. Returns the same options."""
-    if session_options not in _registered:
-        session_options.register_custom_ops_library(ops_library())
-        _registered.add(session_options)
+    session_options.register_custom_ops_library(ops_library())
     return session_options
 
 

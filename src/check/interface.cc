@@ -43,6 +43,8 @@ class Differ {
       if (found != positions.end()) {
         if (std::ranges::count(order, found->second) == 0) order.push_back(found->second);
         CompareValues(*old_value, *after[found->second], is_input);
+      } else if (options_.freeze_initializers && old_value->default_value() != nullptr) {
+        continue;
       } else if (!pruned || (!is_input && std::ranges::count(options_.outputs, old_value->name()) > 0)) {
         changes.push_back(fmt::format("{}{} '{}' is gone",
                                       old_value->default_value() ? "the overridable " : "", side,

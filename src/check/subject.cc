@@ -81,7 +81,8 @@ absl::Status Subject::Validate() const {
 
 absl::StatusOr<runner::RemoteSession> Subject::Open(const runner::SessionOptions& options,
                                                     const std::vector<Edit>& edits) const {
-  if (edits.empty() && !IsTextModel(path_)) {
+  const bool lacks_library = file_.requires_library && options.ops_library.empty();
+  if (edits.empty() && !IsTextModel(path_) && !lacks_library) {
     absl::StatusOr<runner::RemoteSession> session = runtime_.Open(path_, options);
     // ONNX Runtime refuses data behind symbolic links, which is how Hugging Face's cache stores it.
     const auto is_link = [](const fs::path& data) { return fs::is_symlink(data); };

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "src/io/links.h"
 #include "src/io/mapped_file.h"
+#include "src/io/required_library.h"
 #include "src/io/text.h"
 #include "src/io/wire.h"
 
@@ -93,6 +94,7 @@ class Reader {
       if (!status.ok()) return ExplainParseError(source.bytes, status);
     }
     ABSL_RETURN_IF_ERROR(CheckHeader());
+    file_.requires_library = RestoreBody(file_.proto);
     absl::Status status;
     ForEachTensor(file_.proto, [&](onnx::TensorProto& tensor) {
       if (status.ok() && tensor.data_location() == onnx::TensorProto::EXTERNAL) status = ParkExternal(tensor);

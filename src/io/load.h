@@ -21,6 +21,7 @@ struct ModelFile {
   std::vector<std::filesystem::path> data_files;
   int64_t bytes = 0;              // Of the model and its data files.
   std::vector<FileStamp> stamps;  // Of the same, the model first.
+  bool requires_library = false;  // The file does, and `proto` does not.
 };
 
 // Errors give the cause, and leave it to the caller to name the model.

@@ -8,6 +8,7 @@
 #include "src/io/data_files.h"
 #include "src/io/load.h"
 #include "src/io/mapped_file.h"
+#include "src/io/required_library.h"
 #include "src/io/staging.h"
 #include "src/io/text.h"
 #include "src/io/wire.h"
@@ -22,7 +23,7 @@ constexpr int64_t kDataAlignment = 4096;
 
 Encoding Encode(const Model& model) {
   TensorTable table;
-  onnx::ModelProto proto = Export(model, table);
+  onnx::ModelProto proto = ExportForFile(model, table);
   return {proto, table};
 }
 
@@ -71,7 +72,7 @@ class StagedModel {
     int64_t data_bytes = 0;
     if (external || encoding->size() > kMaxMessageBytes) {
       TensorTable table;
-      onnx::ModelProto proto = Export(*result_.model, table);
+      onnx::ModelProto proto = ExportForFile(*result_.model, table);
       if (!table.empty()) {
         ABSL_RETURN_IF_ERROR(staging_.Write(DataFileName(name_, 0), [&](const Staging::Sink& sink) {
           data_bytes = MoveDataOut(proto, table, DataFileName(name_, 0), sink);

@@ -10,6 +10,7 @@
 #include "absl/strings/strip.h"
 
 #include "onnx/defs/parser.h"
+#include "src/io/required_library.h"
 #include "src/ir/print.h"
 
 namespace onnx_fuse {
@@ -99,7 +100,7 @@ absl::Status ParseText(std::string_view text, onnx::ModelProto& model) try {
 
 absl::StatusOr<std::string> PrintText(const Model& model) {
   TensorTable table;
-  onnx::ModelProto proto = Export(model, table);
+  onnx::ModelProto proto = ExportForFile(model, table);
   int64_t weight_bytes = 0;
   ForEachTensor(proto, [&](const onnx::TensorProto& tensor) { weight_bytes += RawSize(tensor).value_or(0); });
   if (weight_bytes > kMaxTextWeightBytes) {

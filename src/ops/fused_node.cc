@@ -75,6 +75,13 @@ program::Program ProgramOf(const OrtApi& api, const OrtKernelInfo* info) {
   return program;
 }
 
+// Each session has a logger of its own, and a kernel is told nothing else about it.
+const void* SessionOf(const OrtApi& api, const OrtKernelInfo* info) {
+  const OrtLogger* logger = nullptr;
+  api.ReleaseStatus(api.KernelInfo_GetLogger(info, &logger));
+  return logger;
+}
+
 void* Data(const OrtApi& api, const OrtValue* value) {
   void* data = nullptr;
   ThrowIfFailed(api, api.GetTensorMutableData(const_cast<OrtValue*>(value), &data));
@@ -83,7 +90,8 @@ void* Data(const OrtApi& api, const OrtValue* value) {
 
 }  // namespace
 
-FusedNode::FusedNode(const OrtApi& api, const OrtKernelInfo* info) : api_(api) {
+FusedNode::FusedNode(const OrtApi& api, const OrtKernelInfo* info)
+    : api_(api), census_entry_(SessionOf(api, info)) {
   program::Program program = ProgramOf(api, info);
   for (const program::Type type : program.InputTypes()) {
     const size_t index = constants_.size();

@@ -7,6 +7,7 @@
 #include "src/engine/runtime/constant_inputs.h"
 #include "src/engine/runtime/kernel.h"
 #include "src/engine/runtime/prepared_inputs.h"
+#include "src/ops/census.h"
 #include "src/ops/session_host.h"
 
 namespace onnx_fuse::ops {
@@ -29,6 +30,7 @@ class FusedNode {
                      std::vector<int64_t>& shapes) const;
 
   const OrtApi& api_;
+  CensusEntry census_entry_;
   std::shared_ptr<engine::Kernel> kernel_;
   std::vector<std::optional<engine::ConstantInput>> constants_;  // One for each of the kernel's inputs.
   std::vector<char> computed_constants_;

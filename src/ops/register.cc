@@ -1,4 +1,4 @@
-// The library's one entry point: registers the same kernel under every op name of the pool.
+// ONNX Runtime's entry point: registers the same kernel under every op name of the pool.
 
 #include <algorithm>
 #include <array>
@@ -6,6 +6,7 @@
 #include <string>
 
 #include "src/ops/fused_node.h"
+#include "src/program/bodiless_name.h"
 #include "src/program/integer_names.h"
 
 namespace onnx_fuse::ops {
@@ -80,14 +81,15 @@ template <bool kWithIntegers>
 OrtCustomOpDomain* Domain(const OrtApi& api) {
   static OrtCustomOpDomain* const domain = [&] {
     constexpr int kNames = program::kRegisteredOpNames + (kWithIntegers ? program::kIntegerOpNames : 0);
-    static auto& ops = *new std::array<NamedOp, kNames>;
+    static auto& ops = *new std::array<NamedOp, kNames + 1>;
     OrtCustomOpDomain* made = nullptr;
     ThrowIfFailed(api, api.CreateCustomOpDomain(program::kDomain, &made));
     for (int i = 0; i < kNames; ++i) {
       ops[i].name = i < program::kRegisteredOpNames ? program::OpName(i)
                                                     : program::IntegerOpName(i - program::kRegisteredOpNames);
-      ThrowIfFailed(api, api.CustomOpDomain_Add(made, &ops[i]));
     }
+    ops.back().name = program::kBodilessOpName;
+    for (const NamedOp& op : ops) ThrowIfFailed(api, api.CustomOpDomain_Add(made, &op));
     return made;
   }();
   return domain;

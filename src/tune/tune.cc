@@ -315,6 +315,7 @@ absl::StatusOr<TuneResult> Tune(const std::filesystem::path& input, const std::f
   TuneOptions options = given;
   options.check.input_shapes = options.optimize.input_shapes;
   options.check.outputs = options.optimize.outputs;
+  options.check.freeze_initializers = options.optimize.freeze_initializers;
   options.check.failing_input.clear();
   ABSL_ASSIGN_OR_RETURN(const runner::Runtime runtime, runner::Runtime::Start(options.check.runtime));
   ABSL_ASSIGN_OR_RETURN(const check::Subject original, check::Subject::Load(input, runtime));

@@ -71,6 +71,19 @@ def test_the_action_optimizes(action):
     assert Path(Path("GITHUB_OUTPUT").read_text().strip().removeprefix("ops-library=")).exists()
 
 
+def test_the_action_takes_folders(action):
+    for name in ("encoder", "decoder"):
+        os.makedirs(f"in/{name}")
+        shutil.copy("model.onnx", f"in/{name}/model.onnx")
+    assert action({"model": "in", "output": "deploy/out"}) == 0
+    summary = Path("GITHUB_STEP_SUMMARY").read_text()
+    assert summary.count("Check passed") == summary.count("Fusion report") == 2
+    shutil.copy("wrong.onnx", "deploy/out/decoder/model.onnx")
+    assert action({"model": "in", "candidate": "deploy/out"}) == 1
+    assert Path("onnx-fuse-reports/failing-input/decoder/model.onnx.npz").exists()
+    assert Path("GITHUB_STEP_SUMMARY").read_text().count("Fusion report") == 2
+
+
 def test_the_action_fails_on_a_wrong_candidate(action):
     os.rename("wrong.onnx", "a b $HOME.onnx")
     assert action({"model": "model.onnx", "candidate": "a b $HOME.onnx", "args": "--seed 3\n--dim batch=5"}) == 1

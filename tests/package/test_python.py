@@ -75,6 +75,33 @@ def test_feeds_a_sequence(save_model):
     assert onnx_fuse.check("s.onnx", inputs={"s": [np.ones(2), np.ones(5)]})["cases"][0].startswith("s[0][2] s[1][5]")
 
 
+def test_takes_folders():
+    os.makedirs("in/onnx")
+    os.rename("model.onnx", "in/onnx/model.onnx")
+    report = onnx_fuse.fuse("in", "out", check=True)
+    assert report["models"]["onnx/model.onnx"]["output"] == os.path.abspath("out/onnx/model.onnx")
+    assert onnx_fuse.check("in", "out", models="model.onnx")
+    assert onnx_fuse.tune("in", "tuned", min_cosine=0.99, threads=1)["models"]["onnx/model.onnx"]["flags"]
+    os.rename("wrong.onnx", "out/onnx/model.onnx")
+    result = onnx_fuse.check("in", "out")
+    assert not result and result["models"]["onnx/model.onnx"]["divergence"]["node"] == "gelu_half"
+
+
+def test_freezes_initializers(cli):
+    model = onnx.load("model.onnx")
+    for tensor in model.graph.initializer:
+        model.graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+    onnx.save(model, "old.onnx")
+    assert "--freeze-initializers" in cli("old.onnx", "kept.onnx")
+    assert len(onnx.load("kept.onnx").graph.input) == len(model.graph.input)
+
+    frozen = onnx_fuse.fuse("old.onnx", "frozen.onnx", freeze_initializers=True, check=True)
+    assert [value.name for value in onnx.load("frozen.onnx").graph.input] == ["x"]
+    assert frozen["after"]["nodes"] == onnx_fuse.fuse("model.onnx", "new.onnx")["after"]["nodes"]
+    assert not onnx_fuse.check("old.onnx", "frozen.onnx")
+    assert onnx_fuse.check("old.onnx", "frozen.onnx", freeze_initializers=True)
+
+
 def test_raises_with_the_cause():
     with pytest.raises(onnx_fuse.Error, match="missing.onnx: No such file"):
         onnx_fuse.fuse("missing.onnx", "out.onnx")
