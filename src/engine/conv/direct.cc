@@ -57,6 +57,8 @@ struct DirectConv::Memory {
         depth(scratch, conv.window_.Taps(), conv.filters_.panels.Steps()),
         destination(scratch, Pixels(tile)),
         zero_points(scratch, conv.is_integer_ ? Pixels(tile) : 0, conv.is_integer_ ? tile[kChannel] : 0),
+        multiplier(
+            scratch.Take<char>(conv.multiplier_.ScratchBytes(Pixels(tile), conv.filters_.panels.Steps()))),
         // It comes last, so only its start matters once it is counted.
         window(scratch.Take<char>(conv.IsPointwise() && conv.converter_.ServesAsItIs(conv.filters_.channels)
                                       ? 0
@@ -68,6 +70,7 @@ struct DirectConv::Memory {
   Depth depth;
   DestinationLists destination;
   ZeroPoints zero_points;
+  char* multiplier;
   char* window;
 };
 
@@ -162,13 +165,8 @@ void DirectConv::Run(const Call& call) const {
 }
 
 Weights DirectConv::WeightsAt(const Call& call, int64_t column) const {
-  if (HasUnalignedGroups()) {
-    const Weights weights =
-        Weights::Of(call.data[kWeights] + column / GroupColumns() * GroupPanels().Bytes(), GroupPanels(), 0);
-    return is_integer_ ? ZeroPoints::WithAllRisks(weights, call, filters_.panels) : weights;
-  }
-  const Weights weights = Weights::Of(call.data[kWeights], filters_.panels, column);
-  return is_integer_ ? ZeroPoints::WithRisks(weights, call, filters_.panels, column) : weights;
+  if (!HasUnalignedGroups()) return Weights::Of(call.data[kWeights], filters_.panels, column);
+  return Weights::Of(call.data[kWeights] + column / GroupColumns() * GroupPanels().Bytes(), GroupPanels(), 0);
 }
 
 void DirectConv::RunPart(const Call& call, int64_t first_image, int64_t images, Segment y, Segment x) const {
@@ -223,6 +221,7 @@ void DirectConv::RunGroup(const Call& call, Source input, int64_t images, Segmen
     }
   }
   if (is_integer_) memory.zero_points.Correct(call, kChannel, converter_, product, to);
+  product.scratch = memory.multiplier;
   multiplier_.Multiply(product, call.prefetcher, call.lines_to_fetch);
 }
 

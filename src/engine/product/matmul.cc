@@ -56,11 +56,13 @@ class IntegerMatMul final : public MatrixRoutine {
       stride = converter_.RowBytes(panels_.depth);
     }
     Destination to = memory.lists.Fill(call, multiplier(), rows, stride, panels_.Steps());
-    const int64_t column = call.origin[kColumns];
-    const Weights weights =
-        ZeroPoints::WithRisks(Weights::Of(call.data[kRight], panels_, column), call, panels_, column);
-    const Product product{call.size[kRows], call.size[kColumns], memory.lists.a,
-                          weights,          memory.lists.depth,  to};
+    const Product product{.rows = call.size[kRows],
+                          .columns = call.size[kColumns],
+                          .a = memory.lists.a,
+                          .b = Weights::Of(call.data[kRight], panels_, call.origin[kColumns]),
+                          .depth = memory.lists.depth,
+                          .to = to,
+                          .scratch = memory.multiplier};
     memory.zero_points.Correct(call, kColumns, converter_, product, to);
     multiplier().Multiply(product, call.prefetcher, call.lines_to_fetch);
   }
@@ -70,10 +72,13 @@ class IntegerMatMul final : public MatrixRoutine {
     Memory(Scratch& scratch, const IntegerMatMul& routine, const OwnAxes& tile)
         : lists(scratch, tile[kRows], routine.panels_.Steps()),
           zero_points(scratch, tile[kRows], tile[kColumns]),
+          multiplier(
+              scratch.Take<char>(routine.multiplier().ScratchBytes(tile[kRows], routine.panels_.Steps()))),
           rows(scratch.Take<char>(tile[kRows] * routine.converter_.RowBytes(tile[kDepth]))) {}
 
     MatrixLists lists;
     ZeroPoints zero_points;
+    char* multiplier;
     char* rows;
   };
 

@@ -14,7 +14,7 @@ namespace onnx_fuse::engine {
   X(Int8Vnni,      kI8,   kUint8,    kAvx512Vnni,     1) \
   X(Int8Vnni,      kI8,   kUint8,    kAvxVnni,        1) \
   X(Int8NeonDot,   kI8,   kInt8,     kNeonDot,        1) \
-  X(Int8Bytes,     kI8,   kUint8,    kAvx2,           2.2) \
+  X(Int8Bytes,     kI8,   kUint8,    kAvx2,           1.8) \
   X(Int8Widened,   kI8,   kInt16,    0,               2.25)
 // clang-format on
 

@@ -27,7 +27,6 @@ struct Patch {
   const char* b;
   int64_t b_step_stride;
   int64_t b_vector_stride;
-  const uint8_t* risks;  // Of b, as in Weights.
   const Destination* to;
   int64_t row;
   int64_t column;
@@ -41,6 +40,8 @@ struct Patch {
   bool repeats_down = true;
 };
 
+struct Product;
+
 // A micro-kernel as it is compiled for one vector width.
 struct Patches {
   int lanes;
@@ -48,6 +49,9 @@ struct Patches {
   int vectors;
   // For each number of rows and then of vectors, from 1 on.
   void (*const* functions)(const Patch& patch);
+  // In their place, for a kernel that must see all rows before it multiplies any.
+  void (*multiply)(const Product& product, Prefetcher& prefetcher, int64_t lines) = nullptr;
+  int64_t (*scratch_bytes)(int64_t rows, int64_t steps) = nullptr;
 };
 
 // The form in which a micro-kernel reads the rows of its left operand.

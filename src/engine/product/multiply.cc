@@ -75,6 +75,7 @@ int64_t Multiplier::Cost(int64_t depth) const {
 }
 
 void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_t lines) const {
+  if (patches_->multiply != nullptr) return patches_->multiply(product, prefetcher, lines);
   const Depth& depth = product.depth;
   const Weights& b = product.b;
   const int64_t lanes = patches_->lanes;
@@ -105,7 +106,6 @@ void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_
     const int64_t column = blocks.Start(block) * panel_vectors * lanes;
     width = std::min(blocks.Size(block) * panel_vectors, vectors - blocks.Start(block) * panel_vectors);
     patch.b = b_at(column);
-    if (b.risks != nullptr) patch.risks = b.risks + (patch.b - b.start) / kCacheLine;
     patch.column = product.first_column + column;
     patch.last_lanes = std::min(lanes, product.columns - column - (width - 1) * lanes);
     return column;

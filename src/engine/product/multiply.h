@@ -3,6 +3,7 @@
 
 // The product of one tile, as calls of a micro-kernel.
 
+#include <algorithm>
 #include <cstdint>
 
 #include "src/engine/product/micro_kernel.h"
@@ -42,9 +43,6 @@ struct Weights {
   int64_t step_stride;
   int64_t panel_stride;  // From one column to the sixteenth after it.
   bool is_cold;          // Worth fetching ahead.
-  // For int8, a byte for each step of each panel. Its two lowest bits are for the two halves of the columns,
-  // and say that some two neighbours times 255 overflow 16 bits.
-  const uint8_t* risks = nullptr;
 
   static Weights Of(const char* packed, const program::Panels& panels, int64_t first_column) {
     return {packed + first_column / kPanelWidth * panels.PanelBytes(), panels.StepBytes(),
@@ -64,6 +62,7 @@ struct Product {
   // A product may be one pass over a longer depth.
   bool accumulates = false;
   bool finishes = true;
+  char* scratch = nullptr;  // Of the Multiplier's ScratchBytes.
 };
 
 // The micro-kernel for one type of weights on one machine.
@@ -77,6 +76,10 @@ class Multiplier {
   int64_t PatchColumns() const { return std::max<int64_t>(patches_->vectors * patches_->lanes, kPanelWidth); }
   // Rough cycles for sixteen elements of a result of this depth.
   int64_t Cost(int64_t depth) const;
+  // Only integer products need any.
+  int64_t ScratchBytes(int64_t rows, int64_t steps) const {
+    return patches_->scratch_bytes == nullptr ? 0 : patches_->scratch_bytes(rows, steps);
+  }
 
   // Fetches `lines` cache lines through the prefetcher on the way.
   void Multiply(const Product& product, Prefetcher& prefetcher, int64_t lines) const;

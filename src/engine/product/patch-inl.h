@@ -7,8 +7,6 @@
 //   Weights(address, part)  a vector of columns, as V whatever its bits mean
 //   Factor(address, part)   a row's element in every lane
 //   Add(factor, weights, sum)
-//
-// If Add may saturate, it also has SafePart, RiskySteps and Rest, as in int8_bytes.cc.
 
 #if defined(ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_
@@ -17,7 +15,6 @@
 #define ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_
 #endif
 
-#include <bit>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -94,12 +91,20 @@ HWY_NOINLINE HWY_FLATTEN void DeliverRagged(const float* spilled, int rows, int 
   }
 }
 
+template <typename Sum, int kRows, int kVectors>
+HWY_INLINE void DeliverPatch(Sum (&sums)[kRows][kVectors], const Patch& patch, int64_t row, int64_t column) {
+  if (HWY_LIKELY(patch.last_lanes == kLanes)) return Deliver(sums, patch, row, column, AllLanes());
+  HWY_ALIGN float spilled[kRows][kVectors][kLanes];
+  ForEachVector(
+      sums, [&](int i, int j, Sum& sum) HWY_ATTR { hn::Store(hn::BitCast(D(), sum), D(), spilled[i][j]); });
+  DeliverRagged<Sum>(spilled[0][0], kRows, kVectors, patch, row, column);
+}
+
 template <typename Arithmetic, int kRows, int kVectors>
 HWY_INLINE void MultiplyPatch(const Patch& patch, int64_t row, int64_t column, const char* weights_start,
                               const char*& upcoming) {
   using Sum = Arithmetic::Sum;
   constexpr int64_t kStepBytes = StepBytes(Arithmetic::kActivations);
-  constexpr bool kMaySaturate = requires { &Arithmetic::SafePart; };
   Sum sums[kRows][kVectors];
   ForEachVector(sums, [](int, int, Sum& sum) HWY_ATTR { sum = hn::Zero(hn::DFromV<Sum>()); });
   const int64_t step_stride = patch.b_step_stride;
@@ -112,48 +117,22 @@ HWY_INLINE void MultiplyPatch(const Patch& patch, int64_t row, int64_t column, c
     const char* ends[kRows];
     ONNX_FUSE_UNROLLED(i, kRows) ends[i] = patch.a[row + i] + (patch.a_offset + run->a_offset + bytes);
     const char* b = weights_start + run->first_step * step_stride;
-    [[maybe_unused]] const uint8_t* risks = kMaySaturate ? patch.risks + (b - patch.b) / kCacheLine : nullptr;
     int64_t at = -bytes;
     do {
       __builtin_prefetch(upcoming, 0, 2);
       upcoming += upcoming_stride;
       ONNX_FUSE_UNROLLED(part, Arithmetic::kParts) {
         V weights[kVectors];
-        ONNX_FUSE_UNROLLED(j, kVectors) {
-          weights[j] = Arithmetic::Weights(b + j * vector_stride, part);
-          if constexpr (kMaySaturate)
-            weights[j] = Arithmetic::SafePart(weights[j], risks[j * vector_stride / kCacheLine], j);
-        }
+        ONNX_FUSE_UNROLLED(j, kVectors) weights[j] = Arithmetic::Weights(b + j * vector_stride, part);
         ONNX_FUSE_UNROLLED(i, kRows) {
           const V factor = Arithmetic::Factor(ends[i] + at, part);
           ONNX_FUSE_UNROLLED(j, kVectors) sums[i][j] = Arithmetic::Add(factor, weights[j], sums[i][j]);
         }
       }
-      if constexpr (kMaySaturate) ++risks;
       b += step_stride;
     } while ((at += kStepBytes) != 0);
-    if constexpr (kMaySaturate) {
-      ONNX_FUSE_UNROLLED(j, kVectors) {
-        for (int64_t first = -run->steps; first < 0; first += Arithmetic::kStepsAtOnce) {
-          for (uint64_t steps =
-                   Arithmetic::RiskySteps(risks + j * vector_stride / kCacheLine + first, -first, j);
-               steps != 0; steps &= steps - 1) {
-            const int64_t step = first + std::countr_zero(steps);
-            const V rest =
-                Arithmetic::Rest(Arithmetic::Weights(b + step * step_stride + j * vector_stride, 0));
-            ONNX_FUSE_UNROLLED(i, kRows)
-              sums[i][j] =
-                  Arithmetic::Add(Arithmetic::Factor(ends[i] + step * kStepBytes, 0), rest, sums[i][j]);
-          }
-        }
-      }
-    }
   } while (++run != patch.runs_end);
-  if (HWY_LIKELY(patch.last_lanes == kLanes)) return Deliver(sums, patch, row, column, AllLanes());
-  HWY_ALIGN float spilled[kRows][kVectors][kLanes];
-  ForEachVector(
-      sums, [&](int i, int j, Sum& sum) HWY_ATTR { hn::Store(hn::BitCast(D(), sum), D(), spilled[i][j]); });
-  DeliverRagged<Sum>(spilled[0][0], kRows, kVectors, patch, row, column);
+  DeliverPatch(sums, patch, row, column);
 }
 
 template <typename Arithmetic, int kRows, int kVectors>
@@ -173,19 +152,17 @@ HWY_FLATTEN void MultiplyPatches(const Patch& first) {
   }
 }
 
-template <typename Arithmetic, int kRows, typename Indices>
+template <typename Arithmetic, typename Indices = std::make_integer_sequence<int, kPatchRows * kPatchVectors>>
 struct PatchTable;
 
-template <typename Arithmetic, int kRows, int... kIndex>
-struct PatchTable<Arithmetic, kRows, std::integer_sequence<int, kIndex...>> {
+template <typename Arithmetic, int... kIndex>
+struct PatchTable<Arithmetic, std::integer_sequence<int, kIndex...>> {
   static constexpr void (*kFunctions[])(const Patch&) = {
       MultiplyPatches<Arithmetic, kIndex / kPatchVectors + 1, kIndex % kPatchVectors + 1>...};
 };
 
-template <typename Arithmetic, int kRows = kPatchRows>
-inline constexpr Patches kPatchesOf = {
-    kLanes, kRows, kPatchVectors,
-    PatchTable<Arithmetic, kRows, std::make_integer_sequence<int, kRows * kPatchVectors>>::kFunctions};
+template <typename Arithmetic>
+inline constexpr Patches kPatchesOf = {kLanes, kPatchRows, kPatchVectors, PatchTable<Arithmetic>::kFunctions};
 
 }  // namespace onnx_fuse::engine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,12 +1,12 @@
 #include "src/engine/product/zero_points.h"
 
 #include <algorithm>
-#include <cmath>
+#include <numeric>
 
 namespace onnx_fuse::engine {
 namespace {
 
-enum Operand : uint8_t { kResult, kLeft, kWeights, kLeftZero, kWeightZeros, kSurvey };
+enum Operand : uint8_t { kResult, kLeft, kWeights, kLeftZero, kWeightZeros, kColumnSums };
 
 // A zero point that is computed may be any float.
 int IntegerAt(const char* address, Type stored, Type range) {
@@ -17,37 +17,16 @@ int IntegerAt(const char* address, Type stored, Type range) {
   return static_cast<int>(std::min(value > lowest ? value : lowest, lowest + 255));
 }
 
-// The sum of each column, then the risks, then as many bytes with all risks set, and a vector more.
-struct Survey {
-  const program::Panels& panels;
-
-  int64_t RisksAt() const { return panels.Count() * kPanelWidth * Info(Type::kI32).bytes; }
-  int64_t RiskBytes() const { return panels.Count() * panels.Steps(); }
-  int64_t Bytes() const { return RisksAt() + 2 * RiskBytes() + kCacheLine; }
-
-  void Make(const int8_t* weights, uint8_t* survey) const {
-    constexpr int64_t kPairs = program::Panels{Type::kI8}.StepBytes() / 2;
-    constexpr int kLargestSafePair = INT16_MAX / 255;
-    auto* sums = reinterpret_cast<uint32_t*>(survey);
-    uint8_t* risks = survey + RisksAt();
-    for (int64_t panel = 0; panel < panels.Count(); ++panel) {
-      uint32_t partial[kPairs] = {};
-      for (int64_t step = 0; step < panels.Steps(); ++step, weights += 2 * kPairs) {
-        int16_t risk[2] = {};
-        for (int64_t half = 0; half < 2; ++half) {
-          for (int64_t i = half * kPairs / 2; i < (half + 1) * kPairs / 2; ++i) {
-            const auto pair = static_cast<int16_t>(weights[2 * i] + weights[2 * i + 1]);
-            partial[i] += pair;
-            risk[half] |= static_cast<int16_t>(pair > kLargestSafePair || pair < -kLargestSafePair);
-          }
-        }
-        *risks++ = risk[0] | risk[1] << 1;
-      }
-      for (int64_t i = 0; i < kPairs; i += 2) *sums++ = partial[i] + partial[i + 1];
+void SumColumns(const program::Panels& panels, const int8_t* weights, uint32_t* sums) {
+  constexpr int64_t kStepBytes = program::Panels{Type::kI8}.StepBytes();
+  for (int64_t panel = 0; panel < panels.Count(); ++panel) {
+    uint32_t partial[kStepBytes] = {};
+    for (int64_t step = 0; step < panels.Steps(); ++step, weights += kStepBytes) {
+      for (int64_t i = 0; i < kStepBytes; ++i) partial[i] += weights[i];
     }
-    std::fill_n(risks, RiskBytes() + kCacheLine, 3);
+    for (int64_t i = 0; i < kStepBytes; i += 4) *sums++ = std::reduce(partial + i, partial + i + 4);
   }
-};
+}
 
 }  // namespace
 
@@ -64,21 +43,11 @@ void ZeroPoints::AddReadings(const Request& request, const program::Panels& pane
     strides[column_axis] = program::ElementCount(request.Shape(operand)) > 1 ? 1 : 0;
     loop.readings.push_back({operand, std::move(strides), -1, is_bytes ? source.type : Type::kF32});
   }
-  const auto make = [panels](const void* weights, void* survey) {
-    Survey{panels}.Make(static_cast<const int8_t*>(weights), static_cast<uint8_t*>(survey));
+  const auto make = [panels](const void* weights, void* sums) {
+    SumColumns(panels, static_cast<const int8_t*>(weights), static_cast<uint32_t*>(sums));
   };
-  loop.readings.push_back({.operand = 1, .preparation = Preparation{Survey{panels}.Bytes(), make}});
-}
-
-Weights ZeroPoints::WithRisks(Weights weights, const Call& call, const program::Panels& panels,
-                              int64_t column) {
-  weights.risks = reinterpret_cast<const uint8_t*>(call.data[kSurvey]) + Survey{panels}.RisksAt() +
-                  column / kPanelWidth * panels.Steps();
-  return weights;
-}
-
-Weights ZeroPoints::WithAllRisks(Weights weights, const Call& call, const program::Panels& panels) {
-  return WithRisks(weights, call, panels, panels.Count() * kPanelWidth);
+  const int64_t bytes = panels.Count() * kPanelWidth * Info(Type::kI32).bytes;
+  loop.readings.push_back({.operand = 1, .preparation = Preparation{bytes, make}});
 }
 
 int ZeroPoints::OfRows(const Call& call) {
@@ -89,7 +58,8 @@ void ZeroPoints::Correct(const Call& call, int column_axis, const RowConverter& 
                          const Product& product, Destination& to) const {
   // Unsigned, so that overflow wraps around.
   const uint32_t zero = converter.Converted(OfRows(call));
-  const auto* column_sums = reinterpret_cast<const uint32_t*>(call.data[kSurvey]) + call.origin[column_axis];
+  const auto* column_sums =
+      reinterpret_cast<const uint32_t*>(call.data[kColumnSums]) + call.origin[column_axis];
   const int64_t stride = call.strides[kWeightZeros][column_axis];
   bool has_weight_zeros = false;
   for (int64_t j = product.first_column; j < product.first_column + product.columns; ++j) {

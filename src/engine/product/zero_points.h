@@ -13,13 +13,9 @@ class ZeroPoints {
  public:
   // Of `matmul_integer` or `conv_integer`.
   static Type LeftType(const Request& request);
-  // Adds the two zero points and a survey of the weights to a loop that reads the two operands.
+  // Adds the two zero points and the weights' column sums to a loop that reads the two operands.
   static void AddReadings(const Request& request, const program::Panels& panels, RoutineLoop& loop);
   static int OfRows(const Call& call);
-  // The weights from a column on, with their risks.
-  static Weights WithRisks(Weights weights, const Call& call, const program::Panels& panels, int64_t column);
-  // The same for weights that were moved out of those panels, and so count as risky throughout.
-  static Weights WithAllRisks(Weights weights, const Call& call, const program::Panels& panels);
 
   ZeroPoints(Scratch& scratch, int64_t rows, int64_t columns)
       : column_offsets_(scratch.Take<int32_t>(columns)),

@@ -6,10 +6,10 @@
 #include <algorithm>
 
 #include "src/engine/loops/indexing.h"
+#include "src/engine/machine/team.h"
 #include "src/engine/machine/tuning.h"
 #include "src/engine/product/multiply.h"
 #include "src/engine/recurrent/gates.h"
-#include "src/engine/recurrent/team.h"
 #include "src/program/recurrence.h"
 
 namespace onnx_fuse::engine {
@@ -32,7 +32,7 @@ class Recurrent final : public Routine {
     if (step_cycles * form.steps < Tuning::kFewestParallelCycles) return;
     is_parallel_ = true;
     const int64_t most = std::min(
-        {int64_t{Team::kMostParts}, machine.threads / form.directions, step_cycles / kFewestPartCycles});
+        {int64_t{Team::kMostShares}, machine.threads / form.directions, step_cycles / kFewestPartCycles});
     part_units_ = RoundUp(DivideUp(form.units, std::max<int64_t>(most, 1)), kPanelWidth);
   }
 
@@ -53,10 +53,9 @@ class Recurrent final : public Routine {
       Shared& all = *static_cast<Shared*>(context);
       const Recurrent& routine = all.routine;
       const int64_t direction = static_cast<int64_t>(index) / routine.Parts();
+      Steps steps{routine, all.call, all.memory, direction};
       all.teams[direction].Join(static_cast<int>(index % routine.Parts()), routine.Parts(),
-                                routine.form_.steps * routine.StagesPerStep(), [&](int64_t stage, int part) {
-                                  routine.RunStage(all.call, all.memory, direction, stage, part);
-                                });
+                                routine.form_.steps * routine.StagesPerStep(), steps);
     };
     const size_t members = form_.directions * Parts();
     if (is_parallel_ && members > 1) {
@@ -93,6 +92,20 @@ class Recurrent final : public Routine {
     float* reset_states;
     int64_t list_bytes;
     char* lists;
+  };
+
+  // The work of one direction's team.
+  struct Steps {
+    int64_t Tasks(int64_t /*stage*/) const { return routine.Parts(); }
+    void Run(int64_t stage, int64_t part) const {
+      routine.RunStage(call, memory, direction, stage, static_cast<int>(part));
+    }
+    static int64_t End(int64_t stage) { return stage + 1; }
+
+    const Recurrent& routine;
+    const Call& call;
+    const Memory& memory;
+    int64_t direction;
   };
 
   int Parts() const { return static_cast<int>(DivideUp(form_.units, part_units_)); }

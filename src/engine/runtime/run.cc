@@ -1,63 +1,11 @@
 #include "src/engine/runtime/run.h"
 
-#include <algorithm>
-#include <atomic>
-#include <cmath>
 #include <cstring>
-#include <exception>
-#include <functional>
 
-#include "src/engine/runtime/task.h"
+#include "src/engine/runtime/phases.h"
 
 namespace onnx_fuse::engine {
 namespace {
-
-// In task order, so that the result does not depend on which thread finished first.
-void CombineTaskTotals(const Phase& phase, char* workspace) {
-  for (const Totals& totals : phase.totals) {
-    auto* result = reinterpret_cast<float*>(workspace + totals.offset);
-    for (int64_t task = 1; task < phase.tasks; ++task) {
-      const auto* part = reinterpret_cast<float*>(workspace + totals.offset + task * phase.task_totals_bytes);
-      if (totals.reduction == Op::kSum) {
-        std::transform(result, result + totals.elements, part, result, std::plus());
-        continue;
-      }
-      std::transform(result, result + totals.elements, part, result, [&](float best, float other) {
-        return std::isnan(other) || (totals.reduction == Op::kReduceMax ? other > best : other < best) ? other
-                                                                                                       : best;
-      });
-    }
-  }
-}
-
-void RunPhase(const Plan& plan, const Phase& phase, const Buffers& buffers, Host& host) {
-  for (int64_t copy = 0; copy < (phase.task_totals_bytes > 0 ? phase.tasks : 1); ++copy) {
-    for (const Totals& totals : phase.totals)
-      Reset(buffers.workspace + copy * phase.task_totals_bytes, totals);
-  }
-  if (phase.tasks == 1) return RunTask(plan, phase, buffers, 0, host);
-  struct Work {
-    const Plan& plan;
-    const Phase& phase;
-    const Buffers& buffers;
-    Host& host;
-    std::atomic_flag failed;
-    std::exception_ptr failure;
-  } work{plan, phase, buffers, host};
-  host.ParallelFor(
-      phase.tasks,
-      [](void* context, size_t index) {
-        Work& shared = *static_cast<Work*>(context);
-        try {
-          RunTask(shared.plan, shared.phase, shared.buffers, static_cast<int64_t>(index), shared.host);
-        } catch (...) {
-          if (!shared.failed.test_and_set()) shared.failure = std::current_exception();
-        }
-      },
-      &work);
-  if (work.failure) std::rethrow_exception(work.failure);
-  if (phase.task_totals_bytes > 0) CombineTaskTotals(phase, buffers.workspace);
-}
 
 // Whether running would overwrite some of the input before it is read.
 bool IsClobbered(const Plan& plan, size_t input, const void* data, std::span<void* const> outputs) {
@@ -98,7 +46,7 @@ void Run(const Plan& plan, std::span<const void* const> inputs, std::span<void* 
   const HostMemory workspace = is_small ? HostMemory() : HostMemory(host, plan.workspace_bytes);
   const Buffers buffers{moved.empty() ? inputs : moved, prepared, outputs,
                         is_small ? small_workspace : workspace.data()};
-  for (const Phase& phase : plan.phases) RunPhase(plan, phase, buffers, host);
+  RunPhases(plan, buffers, host);
 }
 
 }  // namespace onnx_fuse::engine

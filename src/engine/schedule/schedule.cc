@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "src/engine/machine/integer.h"
+#include "src/engine/machine/team.h"
 #include "src/engine/schedule/grouping.h"
 #include "src/engine/schedule/memory.h"
 #include "src/engine/schedule/nest.h"
@@ -82,7 +83,8 @@ class Scheduler {
     double cycles = 0;
     for (const int loop : group.loops) cycles += loops_.loops[loop].Cycles();
     if (cycles < Tuning::kFewestParallelCycles) return 1;
-    return static_cast<int64_t>(std::min(cycles / Tuning::kTaskCycles, static_cast<double>(most)));
+    return static_cast<int64_t>(
+        std::min(cycles / Tuning::kTaskCycles, static_cast<double>(std::min(most, Team::kMostTasks))));
   }
 
   // The first task's copy ends up holding the result.

@@ -1,12 +1,19 @@
-// x86's multiplication of bytes, for processors without VNNI. It saturates the sum of each two products, so
-// the few vectors of weights for which that could happen lose every other byte, and those follow afterwards.
+// x86's multiplication of bytes, for processors without VNNI. It adds each two products in 16 bits, where
+// they may saturate. So the rows first give up what they have in common: a = lowest + rest, where lowest × W
+// is one more row, and rest ≤ span is small. The span then shows how far each step's sums can go:
+//
+//   two steps together fit 16 bits   they are widened as one, which saves a quarter of the time
+//   one step fits                    it is widened alone
+//   not even one                     it loses every other weight, and those follow afterwards
 
+#include "src/engine/product/multiply.h"
 #include "src/engine/vector/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "src/engine/product/kernels/int8_bytes.cc"
 #include "hwy/foreach_target.h"
-// This must follow foreach_target.h.
+// These must follow foreach_target.h.
+#include "src/engine/product/dot-inl.h"
 #include "src/engine/product/patch-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -14,46 +21,257 @@ namespace onnx_fuse::engine::HWY_NAMESPACE {
 namespace {
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-struct Bytes : WordSteps {
-  using Sum = VI;
-  static constexpr Activations kActivations = Activations::kUint8;
+using DU8 = hn::Repartition<uint8_t, D>;
+using DI8 = hn::Repartition<int8_t, D>;
+using DI16 = hn::Repartition<int16_t, D>;
+using Bytes = hn::Vec<DU8>;
+using SignedBytes = hn::Vec<DI8>;
+using Halves = hn::Vec<DI16>;
 
-  static constexpr int kStepsAtOnce = 4 * kLanes;
+constexpr int kRows = 4;
+constexpr int kPanelVectors = kPanelWidth / kLanes;
+constexpr int64_t kStepBytes = StepBytes(Activations::kUint8);
+// A survey costs as much as six rows. Fewer do without it, and the span of more grows wide.
+constexpr int64_t kFewestSurveyedRows = 6;
+constexpr int64_t kMostSurveyedRows = 144;
+// Two products of this fit 16 bits, whatever the weights.
+constexpr uint8_t kLargestSafeByte = 128;
+constexpr int32_t kEvenBytes = 0x00FF00FF;
 
-  // The bits of a risk that concern the j-th vector of a patch.
-  static constexpr uint8_t RiskBits(int j) { return kLanes == program::kPanelWidth ? 3 : 1 << j; }
+// How a panel's steps are taken. A step is named by its first byte in a row.
+struct Route {
+  struct Single {
+    uint32_t at;
+    int32_t masks[kPanelVectors];
+  };
 
-  // Without a branch, since risks come at random.
-  HWY_INLINE static V SafePart(V weights, uint8_t risk, int j) {
-    constexpr int32_t kEven = 0x00FF00FF;
-    static constexpr int32_t kMasks[4][4] = {
-        {}, {-1, kEven, -1, kEven}, {-1, -1, kEven, kEven}, {-1, kEven, kEven, kEven}};
-    return hn::And(weights, hn::BitCast(D(), hn::Set(DI(), kMasks[RiskBits(j)][risk])));
+  Route(Scratch& scratch, int64_t steps)
+      : doubles(scratch.Take<uint32_t>(steps)), singles(scratch.Take<Single>(steps + 1)) {
+    for (uint32_t*& list : rests) list = scratch.Take<uint32_t>(steps + 1);
   }
-  HWY_INLINE static V Rest(V weights) {
-    return hn::And(weights, hn::BitCast(D(), hn::Set(DI(), ~0x00FF00FF)));
+
+  // These move the ends of the lists, without a branch, since overflows come at random.
+  HWY_INLINE void AddDouble(uint32_t at, bool is_wanted) {
+    *doubles = at;
+    doubles += static_cast<int>(is_wanted);
+  }
+  HWY_INLINE void AddSingle(uint32_t at, bool is_wanted, const bool (&overflows)[kPanelVectors]) {
+    singles->at = at;
+    ONNX_FUSE_UNROLLED(j, kPanelVectors) {
+      singles->masks[j] = kEvenBytes | (static_cast<int>(overflows[j]) - 1);
+      *rests[j] = at;
+      rests[j] += static_cast<int>(overflows[j]);
+    }
+    singles += static_cast<int>(is_wanted);
   }
 
-  // A bit for each of the next steps that has a rest. It reads a whole vector of risks.
-  HWY_INLINE static uint64_t RiskySteps(const uint8_t* risks, int64_t count, int j) {
-    const hn::Repartition<uint8_t, D> bytes;
-    const uint64_t all = hn::BitsFromMask(
-        bytes, hn::And(hn::LoadU(bytes, risks), hn::Set(bytes, RiskBits(j))) != hn::Zero(bytes));
-    return count < kStepsAtOnce ? all & ((uint64_t{1} << count) - 1) : all;
-  }
+  uint32_t* doubles;
+  Single* singles;
+  uint32_t* rests[kPanelVectors];
+};
 
-  // In assembly, because the sums leave GCC no register to spare.
-  HWY_INLINE static VI Add(V factor, V weights, VI sum) {
-    VI product;
-    asm volatile("vpmaddubsw %3, %2, %1\nvpmaddwd %4, %1, %1\nvpaddd %1, %0, %0"
-                 : "+v"(sum.raw), "=&v"(product.raw)
-                 : "v"(factor.raw), "v"(weights.raw), "v"(hn::Set(DI(), 0x00010001).raw));
-    return sum;
+struct Memory {
+  Memory(Scratch& scratch, int64_t row_count, int64_t steps)
+      // An odd number of lines spreads the rows over the cache's sets.
+      : stride(RoundUp(steps * kStepBytes + sizeof(V), kCacheLine) | kCacheLine),
+        lowest(scratch.Take<char>(stride)),
+        span(scratch.Take<char>(stride)),
+        rests(scratch.Take<char>(stride * std::min(row_count, kMostSurveyedRows))),
+        route(scratch, steps) {}
+
+  int64_t stride;
+  char* lowest;
+  char* span;
+  char* rests;
+  Route route;
+};
+
+// One panel, ready for its patches.
+struct Panel {
+  const char* weights;
+  Route begin;
+  Route end;
+  VI common[kPanelVectors];  // lowest × W
+};
+
+HWY_INLINE Bytes Factor(const char* address) { return hn::BitCast(DU8(), SplatWord(address)); }
+HWY_INLINE Halves Pairs(Bytes a, SignedBytes w) { return hn::SatWidenMulPairwiseAdd(DI16(), a, w); }
+HWY_INLINE VI Widen(Halves sums) { return hn::WidenMulPairwiseAdd(DI(), sums, hn::Set(DI16(), 1)); }
+
+HWY_INLINE SignedBytes WeightsAt(const char* panel, int64_t at, int vector) {
+  return hn::LoadU(DI8(), reinterpret_cast<const int8_t*>(panel + at * kPanelWidth + vector * sizeof(V)));
+}
+
+HWY_INLINE SignedBytes Masked(SignedBytes weights, int32_t mask) {
+  return hn::And(weights, hn::BitCast(DI8(), hn::Set(DI(), mask)));
+}
+
+// Fills `lowest`, `span` and `rests`. What a short run writes past its end, the next one replaces.
+HWY_FLATTEN void SplitRows(const Product& product, std::span<const char* const> rows, bool surveys,
+                           const Memory& memory) {
+  for (const DepthRun& run : product.depth.runs()) {
+    ForEachRun(run.steps, [&](int64_t step, auto lanes) HWY_ATTR {
+      const int64_t from = product.a_offset + run.a_offset + step * kStepBytes;
+      const int64_t to = (run.first_step + step) * kStepBytes;
+      const auto load = [&](const char* row) HWY_ATTR {
+        return hn::BitCast(DU8(), lanes.Load(DI(), reinterpret_cast<const int32_t*>(row + from)));
+      };
+      const auto store = [&](Bytes v, char* row)
+                             HWY_ATTR { hn::StoreU(v, DU8(), reinterpret_cast<uint8_t*>(row + to)); };
+      Bytes lowest = hn::Set(DU8(), surveys ? kLargestSafeByte : 0);
+      Bytes highest = hn::Zero(DU8());
+      for (const char* row : rows) {
+        const Bytes v = load(row);
+        lowest = hn::Min(lowest, v);
+        highest = hn::Max(highest, v);
+      }
+      store(lowest, memory.lowest);
+      store(highest - lowest, memory.span);
+      char* rest = memory.rests;
+      for (const char* row : rows) store(load(row) - lowest, std::exchange(rest, rest + memory.stride));
+    });
+  }
+}
+
+// The most and the least that 16-bit sums can be. Both saturate.
+struct Reach {
+  Halves most;
+  Halves least;
+
+  HWY_INLINE static Reach Of(Bytes span, SignedBytes weights) {
+    return {Pairs(span, hn::Max(weights, hn::Zero(DI8()))), Pairs(span, hn::Min(weights, hn::Zero(DI8())))};
+  }
+  HWY_INLINE Reach operator+(const Reach& other) const {
+    return {hn::SaturatedAdd(most, other.most), hn::SaturatedAdd(least, other.least)};
+  }
+  HWY_INLINE bool Overflows() const {
+    return !hn::AllFalse(DI16(), hn::Max(most, hn::Not(least)) == hn::Set(DI16(), INT16_MAX));
   }
 };
 
-// The ones take the registers of a row.
-constexpr Patches kInt8Bytes = kPatchesOf<Bytes, kPatchRows - 1>;
+HWY_FLATTEN void Survey(const Memory& memory, int64_t steps, Panel& panel) {
+  Route route = panel.begin;
+  VI common[kPanelVectors];
+  ONNX_FUSE_UNROLLED(j, kPanelVectors) common[j] = hn::Zero(DI());
+  const auto survey_step = [&](uint32_t at, Reach(&reach)[kPanelVectors], bool (&overflows)[kPanelVectors])
+                               HWY_ATTR {
+                                 ONNX_FUSE_UNROLLED(j, kPanelVectors) {
+                                   const SignedBytes weights = WeightsAt(panel.weights, at, j);
+                                   common[j] = common[j] + Widen(Pairs(Factor(memory.lowest + at), weights));
+                                   reach[j] = Reach::Of(Factor(memory.span + at), weights);
+                                   overflows[j] = reach[j].Overflows();
+                                 }
+                               };
+  Reach reach[2][kPanelVectors];
+  bool overflows[2][kPanelVectors];
+  uint32_t at = 0;
+  for (; at + kStepBytes < steps * kStepBytes; at += 2 * kStepBytes) {
+    ONNX_FUSE_UNROLLED(i, 2) survey_step(at + i * kStepBytes, reach[i], overflows[i]);
+    bool is_apart = false;
+    ONNX_FUSE_UNROLLED(j, kPanelVectors) is_apart |= (reach[0][j] + reach[1][j]).Overflows();
+    route.AddDouble(at, !is_apart);
+    ONNX_FUSE_UNROLLED(i, 2) route.AddSingle(at + i * kStepBytes, is_apart, overflows[i]);
+  }
+  if (steps % 2 != 0) {
+    survey_step(at, reach[0], overflows[0]);
+    route.AddSingle(at, true, overflows[0]);
+  }
+  panel.end = route;
+  ONNX_FUSE_UNROLLED(j, kPanelVectors) panel.common[j] = common[j];
+}
+
+// The route that is right for any rows and any weights.
+void AssumeOverflows(int64_t steps, Panel& panel) {
+  bool overflows[kPanelVectors];
+  std::ranges::fill(overflows, true);
+  for (int64_t step = 0; step < steps; ++step) panel.end.AddSingle(step * kStepBytes, true, overflows);
+  for (VI& common : panel.common) common = hn::Zero(DI());
+}
+
+template <int kHeight, int kVectors>
+HWY_FLATTEN void MultiplyPatch(const Panel& panel, const char* first_row, int64_t stride,
+                               const Patch& patch) {
+  // A product of few rows reads each weight once, and straight from memory.
+  constexpr int64_t kBytesAhead = 4096;
+  const char* rows[kHeight];
+  ONNX_FUSE_UNROLLED(i, kHeight) rows[i] = first_row + i * stride;
+  VI sums[kHeight][kVectors];
+  ForEachVector(sums, [&](int, int j, VI& sum) HWY_ATTR { sum = panel.common[j]; });
+  const char* const b = panel.weights;
+  for (const int64_t at : std::span(panel.begin.doubles, panel.end.doubles)) {
+    SignedBytes weights[2][kVectors];
+    ForEachVector(weights,
+                  [&](int i, int j, SignedBytes& w) HWY_ATTR { w = WeightsAt(b, at + i * kStepBytes, j); });
+    ForEachVector(sums, [&](int i, int j, VI& sum) HWY_ATTR {
+      sum = InRegister(sum + Widen(Pairs(Factor(rows[i] + at), weights[0][j]) +
+                                   Pairs(Factor(rows[i] + at + kStepBytes), weights[1][j])));
+    });
+  }
+  const auto add = [&](int64_t at, int i, SignedBytes weights, VI& sum)
+                       HWY_ATTR { sum = InRegister(sum + Widen(Pairs(Factor(rows[i] + at), weights))); };
+  for (const Route::Single& step : std::span(panel.begin.singles, panel.end.singles)) {
+    __builtin_prefetch(b + int64_t{step.at} * kPanelWidth + kBytesAhead);
+    SignedBytes weights[kVectors];
+    ONNX_FUSE_UNROLLED(j, kVectors) weights[j] = Masked(WeightsAt(b, step.at, j), step.masks[j]);
+    ForEachVector(sums, [&](int i, int j, VI& sum) HWY_ATTR { add(step.at, i, weights[j], sum); });
+  }
+  ONNX_FUSE_UNROLLED(j, kVectors) {
+    for (const int64_t at : std::span(panel.begin.rests[j], panel.end.rests[j])) {
+      const SignedBytes weights = Masked(WeightsAt(b, at, j), ~kEvenBytes);
+      ONNX_FUSE_UNROLLED(i, kHeight) add(at, i, weights, sums[i][j]);
+    }
+  }
+  DeliverPatch(sums, patch, patch.row, patch.column);
+}
+
+template <int kVectors>
+constexpr decltype(&MultiplyPatch<1, 1>) kPatchOfHeight[kRows] = {
+    MultiplyPatch<1, kVectors>, MultiplyPatch<2, kVectors>, MultiplyPatch<3, kVectors>,
+    MultiplyPatch<4, kVectors>};
+
+void MultiplyRows(const Product& product, int64_t first_row, int64_t rows, Prefetcher& prefetcher,
+                  int64_t lines) {
+  const int64_t steps = product.depth.steps();
+  const bool surveys = rows >= kFewestSurveyedRows;
+  Scratch scratch(product.scratch);
+  const Memory memory(scratch, rows, steps);
+  SplitRows(product, {product.a + first_row, static_cast<size_t>(rows)}, surveys, memory);
+  Panel panel{product.b.start, memory.route, memory.route};
+  if (!surveys) AssumeOverflows(steps, panel);
+  const int64_t patches = DivideUp(rows, kRows);
+  const auto other_lines =
+      static_cast<int>(DivideUp(lines, patches * DivideUp(product.columns, kPanelWidth)));
+  const int weight_lines = surveys ? static_cast<int>(DivideUp(steps, patches)) : 0;
+  Patch patch{.to = &product.to, .accumulates = product.accumulates, .finishes = product.finishes};
+  for (int64_t column = 0; column < product.columns; column += kPanelWidth) {
+    if (surveys) Survey(memory, steps, panel);
+    Prefetcher upcoming;
+    upcoming.Add(panel.weights + product.b.panel_stride, {steps * product.b.step_stride, 1, 0});
+    const int64_t width = std::min(kPanelWidth, product.columns - column);
+    const auto* functions = width <= kLanes ? kPatchOfHeight<1> : kPatchOfHeight<kPanelVectors>;
+    patch.column = product.first_column + column;
+    patch.last_lanes = static_cast<int>((width - 1) % kLanes + 1);
+    for (int64_t row = 0; row < rows; row += kRows) {
+      upcoming.Fetch(weight_lines);
+      prefetcher.Fetch(other_lines);
+      patch.row = first_row + row;
+      functions[std::min<int64_t>(kRows, rows - row) - 1](panel, memory.rests + row * memory.stride,
+                                                          memory.stride, patch);
+    }
+    panel.weights += product.b.panel_stride;
+  }
+}
+
+// The runs must cover the weights' steps in order, as those of every integer product do.
+void Multiply(const Product& product, Prefetcher& prefetcher, int64_t lines) {
+  const int64_t rows = EvenTile(product.rows, kMostSurveyedRows, kRows);
+  for (int64_t row = 0; row < product.rows; row += rows)
+    MultiplyRows(product, row, std::min(rows, product.rows - row), prefetcher, lines * rows / product.rows);
+}
+
+int64_t ScratchBytes(int64_t rows, int64_t steps) { return BytesOf<Memory>(rows, steps); }
+
+constexpr Patches kInt8Bytes = {kLanes, kRows, kPanelVectors, nullptr, Multiply, ScratchBytes};
 #else
 constexpr Patches kInt8Bytes = {};
 #endif
