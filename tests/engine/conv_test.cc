@@ -121,6 +121,44 @@ TEST_P(ConvTest, ChannelsKeepToThemselves) {
                     CaseOf({Line("average_pool %0", strided.Integers({1, counts_padding}))}, {image}));
 }
 
+TEST_P(ConvTest, DepthwiseRowsOfEachWidthAndPadding) {
+  std::mt19937 random(1);
+  const auto below = [&](int64_t end) { return static_cast<int64_t>(random() % end); };
+  for (int i = 0; i < 40; ++i) {
+    const int64_t width = 3 + i % 3 * 2;
+    const WindowAttributes window = {{1 + below(3), width},
+                                     {1 + below(2), 1 + i % 2},
+                                     {1 + below(2), 1},
+                                     {below(5), below(width + 1)},
+                                     {below(5), below(width + 3)}};
+    const Dims image = {1 + below(2), 5 + below(3), 7 + below(14), 1 + below(40)};
+    ExpectReference(machine(), CaseOf({Line("depthwise %0 %1", window.Integers()), "add %3 %2"},
+                                      {image, {window.size[0] * width, image[3]}, {image[3]}}));
+  }
+}
+
+// A small cache makes small images worth feeding.
+TEST_P(ConvTest, AWindowIsFedTileByTile) {
+  Machine small = machine();
+  small.l2_bytes = 64 << 10;
+  const std::string expand = Line("conv %0 %1", WindowAttributes().Integers({72, 1}));
+  const WindowAttributes strided = {{3, 5}, {2, 2}, {1, 1}, {1, 2}, {0, 2}};
+  const WindowAttributes wide = {{2, 2}, {1, 2}, {2, 1}, {4, 0}, {5, 3}};
+  const std::vector<Dims> inputs = {{2, 29, 26, 2}, PanelsFor(Type::kF32, {}, 2, 72), {15, 72}, {4, 72}};
+  const std::vector<std::string> bodies[] = {
+      {expand, "relu %4", Line("depthwise %5 %2", strided.Integers())},
+      {expand, "neg %4", Line("depthwise %5 %3", wide.Integers()), "abs %6"},
+      {expand, Line("max_pool %4", WindowAttributes{{2, 2}, {2, 2}}.Integers({1})), "mean %5 1 2",
+       "mul %5 %6"},
+      {expand, "reduce_max %4 -1", "sub %4 %5", Line("depthwise %6 %2", strided.Integers())},
+  };
+  for (const std::vector<std::string>& body : bodies) {
+    const Case test = CaseOf(body, inputs);
+    EXPECT_THAT(PlanText(small.WithThreads(2), test), HasSubstr("fed by conv"));
+    ExpectReference(small, test);
+  }
+}
+
 TEST_P(ConvTest, PadsAndResizes) {
   const Dims image = {2, 7, 9, 19};
   for (const int64_t mode : {0, 1, 2})

@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "src/engine/loops/loop.h"
+#include "src/program/panels.h"
 #include "tests/engine/harness.h"
 
 namespace onnx_fuse::engine {
@@ -169,6 +170,41 @@ TEST_P(RunTest, IntegerSumsAreExactAtTheExtremes) {
   engine::Run(*Kernel(test.program, machine()).PlanFor(Kernel::KeyOf(test.inputs)),
               std::vector<const void*>{left.data(), weights.data()}, std::vector<void*>{result.data()}, host);
   EXPECT_EQ(result, std::vector<float>(result.size(), -255.0f * 128 * kDepth));
+}
+
+// Without VNNI, the way that each step is summed follows from the ranges of both operands.
+TEST_P(RunTest, IntegerSumsAreExactInAnyRanges) {
+  std::mt19937 random(1);
+  const auto between = [&](int low, int high) { return low + static_cast<int>(random() % (high - low + 1)); };
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t rows = between(1, trial % 6 == 0 ? 300 : 14);
+    const program::Panels panels{Type::kI8, between(1, 90), between(1, 40)};
+    const int lowest = between(0, 200);
+    const int highest = between(lowest, 255);
+    const int largest = between(20, 127);
+    std::vector<uint8_t> left(rows * panels.depth);
+    for (uint8_t& x : left) x = between(0, 300) == 0 ? between(0, 1) * 255 : between(lowest, highest);
+    std::vector<int8_t> weights(panels.Bytes());
+    std::vector<float> expected(rows * panels.columns);
+    for (int64_t column = 0; column < panels.columns; ++column) {
+      for (int64_t k = 0; k < panels.depth; ++k) {
+        const int weight = between(0, 300) == 0 ? -128 : between(-largest - 1, largest);
+        weights[panels.At(k, column)] = static_cast<int8_t>(weight);
+        for (int64_t row = 0; row < rows; ++row)
+          expected[row * panels.columns + column] +=
+              static_cast<float>(left[row * panels.depth + k] * weight);
+      }
+    }
+    const Case test =
+        CaseOf({"const 0", "matmul_integer %0 %1 %2 %2 " + std::to_string(panels.columns) + " 0"},
+               {{rows, panels.depth}, panels.Shape()}, {"u8", "i8"});
+    std::vector<float> result(expected.size());
+    SerialHost host;
+    engine::Run(*Kernel(test.program, machine().WithThreads(1)).PlanFor(Kernel::KeyOf(test.inputs)),
+                std::vector<const void*>{left.data(), weights.data()}, std::vector<void*>{result.data()},
+                host);
+    ASSERT_EQ(result, expected) << trial;
+  }
 }
 
 TEST_P(RunTest, RecursInBothDirections) {

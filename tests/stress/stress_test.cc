@@ -4,7 +4,9 @@
 #include <cstdlib>
 #include <cstring>
 #include <thread>
+#include <utility>
 
+#include "src/engine/machine/team.h"
 #include "tests/engine/harness.h"
 #include "tests/engine/reference/random_programs.h"
 
@@ -50,6 +52,31 @@ TEST(StressTest, ThreadsShareAPlanAndGetTheSerialResult) {
     for (std::jthread& caller : callers)
       caller = std::jthread([&] { EXPECT_TRUE(result(ThreadedHost()) == expected) << body[0]; });
   }
+}
+
+TEST(StressTest, ThreadsInATeamRunEachTaskOnceAndInOrder) {
+  struct Work {
+    static int64_t Tasks(int64_t stage) { return 1 + stage * 7 % 23; }
+    void Run(int64_t stage, int64_t task) { runs[task] += stage == ended ? 1 : 100; }
+    int64_t End(int64_t stage) {
+      for (int64_t task = 0; task < std::ssize(runs); ++task)
+        faults += std::exchange(runs[task], 0) == (task < Tasks(stage) ? 1 : 0) ? 0 : 1;
+      return ended = stage + 1 + stage % 2;
+    }
+
+    std::array<int, 23> runs{};
+    int64_t ended = 0;
+    int faults = 0;
+  } work;
+  constexpr int64_t kStages = 20001;
+  Team team;
+  {
+    // Two have one share, and one share has nobody.
+    std::vector<std::jthread> members;
+    for (const int own : {0, 1, 1, 3}) members.emplace_back([&, own] { team.Join(own, 4, kStages, work); });
+  }
+  EXPECT_EQ(work.ended, kStages);
+  EXPECT_EQ(work.faults, 0);
 }
 
 TEST(StressTest, ThreadsGoThroughASequenceTogether) {

@@ -5,6 +5,7 @@
 #include "src/engine/conv/image_routine.h"
 #include "src/engine/conv/pixels.h"
 #include "src/engine/conv/segments.h"
+#include "src/engine/conv/sliding.h"
 
 namespace onnx_fuse::engine {
 namespace {
@@ -13,7 +14,7 @@ class Channelwise final : public ImageRoutine {
  public:
   Channelwise(const program::Instruction& instruction, const Window& window,
               std::optional<program::Filters> filters, const Machine& machine)
-      : ImageRoutine(std::string(Info(instruction.op).text), true, machine),
+      : ImageRoutine(std::string(Info(instruction.op).text), true, machine, !window.axes[1].transposed),
         window_(window),
         filters_(filters),
         has_weights_(instruction.operands.size() == 2),
@@ -21,13 +22,19 @@ class Channelwise final : public ImageRoutine {
         combine_(filters                          ? PixelFunctionsFor(machine).grouped_sum
                  : has_weights_                   ? PixelFunctionsFor(machine).weighted_sum
                  : instruction.op == Op::kMaxPool ? PixelFunctionsFor(machine).maximum
-                                                  : PixelFunctionsFor(machine).mean) {}
+                                                  : PixelFunctionsFor(machine).mean),
+        slide_(has_weights_ && !filters ? SlidingFunctionFor(window, machine) : nullptr) {}
 
   int64_t Cost(const OwnAxes& /*extents*/) const override {
     return 8 + 3 * MostTaps() * (filters_ ? filters_->channels : 1) / 2;
   }
   Objection ObjectTo(const Sharing& sharing) const override { return ObjectToWholeImages(sharing); }
   int64_t Unit(int axis) const override { return axis == kChannel ? program::kPanelWidth : 1; }
+  std::optional<Reach> ReachOf(int axis) const override {
+    if (axis != kY && axis != kX) return std::nullopt;
+    const WindowAxis& window = window_.axes[axis - kY];
+    return Reach{kInputY + axis - kY, window.stride, window.before, window.Span()};
+  }
 
   // Small images are cut by channels, since each part of a border is a call of its own.
   OwnAxes ChooseTile(const Sharing& sharing) const override {
@@ -36,8 +43,9 @@ class Channelwise final : public ImageRoutine {
     const int64_t width =
         sharing.elements_per_position * (sharing.cut[kChannel] ? sharing.extents[kChannel] : 1);
     const int64_t image = sharing.extents[kY] * sharing.extents[kX];
-    const int64_t least =
-        sharing.cut[kChannel] && image <= kSmallImage ? image : std::min(sharing.extents[kX], kSmallImage);
+    const int64_t least = sharing.cut[kChannel] && image <= kSmallImage
+                              ? std::min(image, PixelsOfAThread(sharing))
+                              : std::min(sharing.extents[kX], kSmallImage);
     OwnAxes tile = BoxOf(
         sharing,
         std::max(std::min(tuning().product_tile / width, DivideUp(pixels, sharing.wanted_tiles)), least));
@@ -54,6 +62,7 @@ class Channelwise final : public ImageRoutine {
   void Run(const Call& call) const override {
     Scratch scratch(call.scratch);
     const Memory memory(scratch, *this, call.size);
+    if (slide_ != nullptr) return Slide(call, memory);
     ForEachClippedSegment(window_.axes[0], call.origin[kY], call.size[kY], [&](const Segment& y) {
       ForEachClippedSegment(window_.axes[1], call.origin[kX], call.size[kX],
                             [&](const Segment& x) { RunPart(call, y, x, memory); });
@@ -82,6 +91,31 @@ class Channelwise final : public ImageRoutine {
     if (!counts_padding_) return segment.taps;
     const int64_t room = axis.input + axis.before + axis.after - (origin + segment.first) * axis.stride;
     return std::min(axis.size, DivideUp(room, axis.dilation));
+  }
+
+  void Slide(const Call& call, const Memory& memory) const {
+    const OwnAxes& strides = call.strides[kInput];
+    const WindowAxis& x = window_.axes[1];
+    const Destination to = memory.destination.Fill(call, RowBox::Of(call.size, 3));
+    SlidingRow row{.x_stride = strides[kInputX],
+                   .first_x = call.origin[kX] * x.stride - x.before,
+                   .input_width = x.input,
+                   .tap_stride = call.strides[kWeights][kInputChannel],
+                   .outputs = call.size[kX],
+                   .channels = call.size[kChannel]};
+    ForEachClippedSegment(window_.axes[0], call.origin[kY], call.size[kY], [&](const Segment& y) {
+      row.tap_row_stride = y.tap_input_step * strides[kInputY];
+      row.tap_rows = y.taps;
+      row.weights = call.data[kWeights] + y.first_tap * x.size * row.tap_stride;
+      for (int64_t image = 0; image < call.size[kBatch]; ++image) {
+        for (int64_t i = 0; i < y.count; ++i) {
+          row.input =
+              call.data[kInput] + image * strides[kBatch] + (y.input + i * y.input_step) * strides[kInputY];
+          row.first_row = (image * call.size[kY] + y.first + i) * row.outputs;
+          slide_(row, to);
+        }
+      }
+    });
   }
 
   void RunPart(const Call& call, const Segment& y, const Segment& x, const Memory& memory) const {
@@ -122,6 +156,7 @@ class Channelwise final : public ImageRoutine {
   bool has_weights_;
   bool counts_padding_;
   void (*combine_)(const TapRows& rows);
+  SlidingFunction slide_;
 };
 
 }  // namespace

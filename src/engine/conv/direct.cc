@@ -126,12 +126,13 @@ OwnAxes DirectConv::ChooseTile(const Sharing& sharing) const {
   const int64_t products = Unit(kY) * Unit(kX);
   const int64_t rows = DivideUp(Pixels(sharing.extents), products);
   const int64_t wanted_tiles = sharing.wanted_tiles;
+  const int64_t share = DivideUp(PixelsOfAThread(sharing), products);
   int64_t columns = filters_.columns;
   if (sharing.cut[kChannel]) {
     // Whole rows are best, as long as there are enough to make up for reading all the weights each time.
     const int64_t height = filters_.panels.Bytes() <= tuning().fetched_bytes ? kRowUnit : 4 * kRowUnit;
-    const int64_t parts =
-        DivideUp(wanted_tiles, DivideUp(rows, rows < height * wanted_tiles ? kMostRows : height));
+    const int64_t parts = DivideUp(
+        wanted_tiles, DivideUp(rows, rows < height * wanted_tiles ? std::min(kMostRows, share) : height));
     const int64_t for_cache = tuning().product_tile / std::min(rows, height);
     columns =
         EvenTile(columns, std::min(DivideUp(columns, rows < height * wanted_tiles ? parts : 1), for_cache),
@@ -141,8 +142,8 @@ OwnAxes DirectConv::ChooseTile(const Sharing& sharing) const {
       sharing.cut[kChannel] ? columns * sharing.elements_per_position : sharing.elements_per_position;
   const int64_t for_cache = std::max(tuning().product_tile / width / products, 2 * kRowUnit);
   const int64_t for_threads = DivideUp(rows, DivideUp(wanted_tiles, DivideUp(filters_.columns, columns)));
-  OwnAxes tile =
-      BoxOf(sharing, products * std::min({for_cache, std::max(for_threads, 2 * kRowUnit), 2 * kMostRows}));
+  OwnAxes tile = BoxOf(
+      sharing, products * std::min({for_cache, std::max(for_threads, 2 * kRowUnit), share, 2 * kMostRows}));
   tile[kChannel] = columns;
   return Balanced(sharing, tile, multiplier_.PatchColumns());
 }

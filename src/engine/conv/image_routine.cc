@@ -15,6 +15,13 @@ Objection ImageRoutine::ObjectToWholeImages(const Sharing& sharing) {
   return "a tile would hold whole images";
 }
 
+int64_t ImageRoutine::PixelsOfAThread(const Sharing& sharing) {
+  constexpr int64_t kFewestPixels = 96;
+  const int64_t share =
+      DivideUp(Pixels(sharing.extents), DivideUp(sharing.wanted_tiles, Tuning::kTilesPerThread));
+  return share >= kFewestPixels ? share : Pixels(sharing.extents);
+}
+
 OwnAxes ImageRoutine::BoxOf(const Sharing& sharing, int64_t pixels) const {
   OwnAxes box = sharing.extents;
   pixels = std::max<int64_t>(pixels / (Unit(kY) > 1 && sharing.cut[kY] ? std::min(Unit(kY), box[kY]) : 1), 1);

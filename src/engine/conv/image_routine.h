@@ -20,8 +20,12 @@ enum ImageAxis : uint8_t { kBatch, kY, kX, kChannel, kInputY, kInputX, kInputCha
 
 class ImageRoutine : public Routine {
  public:
-  ImageRoutine(std::string name, bool takes_epilogue, const Machine& machine)
-      : Routine({.name = std::move(name), .own_axes = 7, .depth_axes = 3, .takes_epilogue = takes_epilogue}),
+  ImageRoutine(std::string name, bool takes_epilogue, const Machine& machine, bool may_be_fed = false)
+      : Routine({.name = std::move(name),
+                 .own_axes = 7,
+                 .depth_axes = 3,
+                 .takes_epilogue = takes_epilogue,
+                 .may_be_fed = may_be_fed}),
         tuning_(machine) {}
 
  protected:
@@ -29,6 +33,9 @@ class ImageRoutine : public Routine {
 
   static int64_t Pixels(const OwnAxes& box) { return box[kBatch] * box[kY] * box[kX]; }
   static Objection ObjectToWholeImages(const Sharing& sharing);
+  // A thread that keeps to the same rows from layer to layer finds its input in its own cache. This is its
+  // share of the pixels, or all of them if a share would be too few for the weights that it reads.
+  static int64_t PixelsOfAThread(const Sharing& sharing);
   // A box of about this many pixels, with whole rows where they fit, and all channels.
   OwnAxes BoxOf(const Sharing& sharing, int64_t pixels) const;
 

@@ -15,9 +15,9 @@ struct Frame {
   const Loop& loop;
   const Interpreter& interpreter;
   BlockCode code;
-  std::vector<Place> places;     // Of each access, without a vector stride.
-  std::vector<int> constant_at;  // Of each kConst expression: its offset in the constants.
-  std::vector<int> partial_at;   // Of each access that reduces along rows: the offset of its slot.
+  std::vector<Place> places;                 // Of each access, without a vector stride.
+  std::vector<std::optional<Place>> splats;  // Of each expression, if one vector of it serves the block.
+  std::vector<int> partial_at;  // Of each access that reduces along rows: the offset of its slot.
   int first_free_slot = 0;
 
   Type TypeOf(int access) const { return buffers[loop.accesses[access].buffer].type; }
@@ -82,14 +82,15 @@ class StripCode {
   // Where an expression's value already lies, if anywhere.
   std::optional<Location> Find(int expression) const {
     if (slot_of_[expression] >= 0) return Location{frame_.Slot(slot_of_[expression]), Layout::kDense};
-    if (body_[expression].op == Op::kInput) return Locate(body_[expression].operands[0]);
-    if (body_[expression].op != Op::kConst) return std::nullopt;
-    return Location{{frame_.SlotsBase() + 1, frame_.constant_at[expression]}, Layout::kOneScalar};
+    if (const std::optional<Place>& splat = frame_.splats[expression])
+      return Location{*splat, Layout::kOneScalar};
+    if (body_[expression].op != Op::kInput) return std::nullopt;
+    return Locate(body_[expression].operands[0]);
   }
 
   // Whether `op` can read the expression from where it lies.
   bool IsDirect(Op op, int expression) const {
-    if (slot_of_[expression] >= 0 || body_[expression].op == Op::kConst) return true;
+    if (slot_of_[expression] >= 0 || frame_.splats[expression]) return true;
     const std::optional<Location> location = Find(expression);
     if (!location || location->type != Type::kF32) return false;
     return IsArithmetic(op) ? location->layout <= Layout::kScalars
@@ -153,7 +154,7 @@ class StripCode {
                      type, ragged_},
                     frame_.Slot(frame_.partial_at[access]));
     } else {
-      const Action action = place.vector_stride == 0 && !ragged_ ? Action::kReduceAll : Action::kReduceEach;
+      const Action action = place.vector_stride == 0 ? Action::kReduceAll : Action::kReduceEach;
       frame_.Append(steps_, {action, *buffer.reduction, Layout::kVectors, type, ragged_}, place);
     }
   }
@@ -180,13 +181,35 @@ void PlaceAccesses(Frame& frame, const Block& block) {
   }
 }
 
-void PlaceConstants(Frame& frame) {
+// Arithmetic can broadcast a float32 as it reads it. Other ops and other types cannot.
+bool NeedsSplat(const Frame& frame, int load) {
+  const int access = frame.loop.body[load].operands[0];
+  if (frame.places[access].row_stride != 0 || frame.places[access].column_stride != 0) return false;
+  return frame.TypeOf(access) != Type::kF32 ||
+         std::ranges::any_of(frame.loop.body, [&](const Expression& reader) {
+           const auto operands = std::span(reader.operands).first(Info(reader.op).operands);
+           return !IsArithmetic(reader.op) && std::ranges::count(operands, load) > 0;
+         });
+}
+
+void PlaceSplats(Frame& frame) {
+  BlockCode& code = frame.code;
   for (const Expression& expression : frame.loop.body) {
-    std::vector<float>& constants = frame.code.constants;
-    frame.constant_at.push_back(static_cast<int>(constants.size() * sizeof(float)));
-    if (expression.op == Op::kConst)
-      constants.insert(constants.end(), frame.interpreter.lanes, expression.constant);
+    const int index = static_cast<int>(frame.splats.size());
+    std::optional<Place>& splat = frame.splats.emplace_back();
+    if (expression.op == Op::kConst) {
+      splat = {frame.SlotsBase() + 1, static_cast<int>(code.constants.size() * sizeof(float))};
+      code.constants.insert(code.constants.end(), frame.interpreter.lanes, expression.constant);
+    } else if (expression.op == Op::kInput && NeedsSplat(frame, index)) {
+      const int access = expression.operands[0];
+      splat = {frame.SlotsBase(), frame.first_free_slot};
+      frame.Append(code.begin_block, {Action::kLoad, Op::kCopy, Layout::kOneScalar, frame.TypeOf(access)},
+                   frame.places[access]);
+      frame.Append(code.begin_block, {Action::kStore, Op::kCopy, Layout::kVectors}, *splat);
+      frame.first_free_slot += frame.VectorBytes();
+    }
   }
+  if (!code.begin_block.empty()) frame.Append(code.begin_block, {Action::kReturn});
 }
 
 // A reduction along rows keeps a vector for each row of the band, and folds it when the band ends.
@@ -214,7 +237,7 @@ BlockCode GenerateCode(std::span<const Buffer> buffers, const Loop& loop, const 
                        const Interpreter& interpreter) {
   Frame frame{buffers, loop, interpreter};
   PlaceAccesses(frame, block);
-  PlaceConstants(frame);
+  PlaceSplats(frame);
   PlaceRowReductions(frame);
 
   const int64_t strip = interpreter.lanes * kStripVectors;

@@ -124,7 +124,7 @@ struct Reduction {
 
   // A tree, which is both quicker and more accurate than a chain.
   template <bool kRagged>
-  HWY_INLINE static void CombineAllInto(const Site& site, const Strip& strip, float* total) {
+  HWY_INLINE static V CombineAll(const Site& site, const Strip& strip) {
     Strip s;
     ONNX_FUSE_EACH_VECTOR(j) s[j] = Present<kRagged>(site, strip, j);
     V all = Quick(Quick(Quick(s[0], s[1]), Quick(s[2], s[3])), Quick(Quick(s[4], s[5]), Quick(s[6], s[7])));
@@ -133,17 +133,25 @@ struct Reduction {
                            hn::Or(hn::IsEitherNaN(s[4], s[5]), hn::IsEitherNaN(s[6], s[7])));
       all = hn::IfThenElse(nan, Splat(kNaN), all);
     }
-    hn::StoreU(Combine(hn::LoadU(D(), total), all), D(), total);
+    return all;
   }
 
+  HWY_INLINE static void Accumulate(V v, float* total) {
+    hn::StoreU(Combine(hn::LoadU(D(), total), v), D(), total);
+  }
+
+  // Of a tall strip, whose first vector is as wide as any.
+  template <bool kRagged>
   HWY_INLINE static void All(const Site& site, Strip& strip) {
-    CombineAllInto<false>(site, strip, Floats(site.Address(site.step->first)));
+    float* const total = Floats(site.Address(site.step->first));
+    const V all = CombineAll<kRagged>(site, strip);
+    kRagged ? site.edge->Store(0, Combine(site.edge->Load(0, total), all), total) : Accumulate(all, total);
   }
 
   template <bool kRagged>
   HWY_INLINE static void Row(const Site& site, Strip& strip) {
-    CombineAllInto<kRagged>(site, strip,
-                            Floats(site.Address(site.step->first)) + site.row % kStripVectors * kLanes);
+    Accumulate(CombineAll<kRagged>(site, strip),
+               Floats(site.Address(site.step->first)) + site.row % kStripVectors * kLanes);
   }
 
   // Into whole vectors: the rows' partial results, or a strip with no missing lanes.
@@ -198,7 +206,7 @@ struct Reduction {
       case Action::kEndRows:
         return HandlerOf<EndRows>();
       case Action::kReduceAll:
-        return HandlerOf<All>();
+        return kind.ragged ? HandlerOf<All<true>>() : HandlerOf<All<false>>();
       case Action::kReduceRow:
         return kind.ragged ? HandlerOf<Row<true>>() : HandlerOf<Row<false>>();
       default:

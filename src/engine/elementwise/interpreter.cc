@@ -103,6 +103,7 @@ class BlockRun {
 
 void RunBlock(const BlockCode& code, char* const* bases, int64_t first_row, int64_t end_row, int64_t columns,
               Prefetcher& prefetcher) {
+  if (!code.begin_block.empty()) RunStrip({code.begin_block.data(), bases, nullptr, 0, 0});
   BlockRun block(code, bases, columns, prefetcher);
   for (int64_t band = first_row; band < end_row; band += kStripVectors) {
     block.RunBand(band, std::min<int64_t>(kStripVectors, end_row - band));

@@ -71,6 +71,7 @@ struct BlockCode {
   std::vector<Step> tall;
   std::vector<Step> ragged_wide;
   std::vector<Step> ragged_tall;
+  std::vector<Step> begin_block;
   std::vector<Step> begin_band;
   std::vector<Step> end_band;
   std::vector<float> constants;  // A whole vector of each.

@@ -73,6 +73,17 @@ struct Sharing {
   bool IsFree(int axis) const { return cut[axis] || extents[axis] == 1; }
 };
 
+// A position on one of a routine's axes reads `span` positions on a depth axis of its first reading.
+struct Reach {
+  int axis;
+  int64_t stride;
+  int64_t before;
+  int64_t span;
+
+  int64_t Start(int64_t position) const { return position * stride - before; }
+  int64_t Length(int64_t positions) const { return (positions - 1) * stride + span; }
+};
+
 class Routine {
  public:
   // What the scheduler may do with the first own axis. It never changes the others.
@@ -85,6 +96,7 @@ class Routine {
     FirstAxis first_axis = FirstAxis::kFixed;
     bool chooses_tiles = true;  // Otherwise it is as light as an elementwise loop, and is tiled like one.
     bool takes_epilogue = false;
+    bool may_be_fed = false;    // It reads no more of its first reading than ReachOf and the strides say.
     bool uses_threads = false;  // It shares its work out itself, so it runs alone. All its axes are depth.
   };
 
@@ -101,6 +113,7 @@ class Routine {
   virtual OwnAxes ChooseTile(const Sharing& sharing) const { return sharing.extents; }
   // Every tile starts at a multiple of this, whoever chooses it.
   virtual int64_t Unit(int /*axis*/) const { return 1; }
+  virtual std::optional<Reach> ReachOf(int /*axis*/) const { return std::nullopt; }
   virtual int64_t ScratchBytes(const OwnAxes& /*largest_tile*/) const { return 0; }
   // An element's value must not depend on the tile that holds it. May throw program::Error.
   virtual void Run(const Call& call) const = 0;

@@ -18,9 +18,13 @@ struct Tuning {
         product_tile(std::max(machine.l2_bytes / 32, 4 * tile)),
         largest_position(machine.l2_bytes),
         most_weights_per_tile(machine.l2_bytes),
+        patch_columns(4 * machine.Lanes()),
         streaming_traffic(machine.l3_bytes * 5 / 4),
         fetching_traffic(machine.l3_bytes * 3 / 4),
         fetched_bytes(machine.l2_bytes / 4),
+        least_fed_bytes(machine.l2_bytes),
+        fed_bytes(machine.l2_bytes * 3 / 8),
+        spill_cycles(machine.Lanes() / 40.0),
         wanted_tiles(kTilesPerThread * machine.threads),
         most_tasks(int64_t{32} * machine.threads) {}
 
@@ -30,11 +34,17 @@ struct Tuning {
   int64_t product_tile;           // Passes between products and loops through L2, beside their operands.
   int64_t largest_position;       // With more at one position, the data leaves L2 anyway.
   int64_t most_weights_per_tile;  // What a product may read again for each tile.
+  int64_t patch_columns;          // Enough to fill the widest patch.
 
   // In bytes.
   int64_t streaming_traffic;  // With more, a large output leaves L3 before anything reads it.
   int64_t fetching_traffic;   // With less, the caches hold the data, and fetching costs a tenth of the time.
   int64_t fetched_bytes;      // The smallest buffer worth fetching, and the most to fetch during a product.
+  int64_t least_fed_bytes;    // A window's input that is smaller stays in the cache whole.
+  int64_t fed_bytes;          // The most of it that a feeder makes for one tile.
+
+  // For a byte written beyond L2 and read back. Wider vectors shorten a loop's rough cycles, but not this.
+  double spill_cycles;
 
   int64_t wanted_tiles;  // Of a product: enough that no thread waits long for the last.
   int64_t most_tasks;

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,8 +34,8 @@ struct Cursor {
   Home home;
   Type type;
   int64_t offset;
-  Dims tile_strides;  // From one tile to the next, on each axis of the phase.
-  Dims strides;       // On each axis of the nest.
+  Dims origin_strides;  // For the position of the tile's origin, on the first axes of the phase.
+  Dims strides;         // On each axis of the nest.
 };
 
 // Elements that start out as a reduction's identity.
@@ -84,9 +85,14 @@ struct Phase {
     int64_t extent;
     int64_t tile;
     int64_t tiles;
+    std::optional<Reach> reach;
   };
 
+  // With feeders there are as many axes again, which are theirs. Their tile lies where the phase's does, or
+  // covers what that reaches.
   std::vector<Axis> axes;
+  int own_axes = 0;
+  std::vector<Nest> feeders;  // They run first.
   std::vector<Nest> nests;
   std::vector<Totals> totals;  // In the workspace.
   std::vector<Fetch> fetches;

@@ -36,6 +36,7 @@ std::string Print(const Plan& plan) {
     for (const Phase::Axis& axis : phase.axes)
       text.append(" ").append(to_string(axis.tile)).append("/").append(to_string(axis.extent));
     text += "\n";
+    for (const Nest& nest : phase.feeders) text.append("  fed by ").append(Text(phase, nest)).append("\n");
     for (const Nest& nest : phase.nests) text.append("  ").append(Text(phase, nest)).append("\n");
     if (!phase.apart.empty()) text.append("  apart: ").append(phase.apart).append("\n");
   }

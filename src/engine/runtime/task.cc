@@ -34,8 +34,10 @@ class Task {
         memory.scratch = std::vector<char>(phase.scratch_bytes + kCacheLine);
       scratch_ = AlignedToLine(memory.scratch.data());
     }
-    for (const Nest& nest : phase.nests) {
-      if (memory.bases.size() < nest.cursors.size() + 2) memory.bases.resize(nest.cursors.size() + 2);
+    for (const std::vector<Nest>* nests : {&phase.feeders, &phase.nests}) {
+      for (const Nest& nest : *nests) {
+        if (memory.bases.size() < nest.cursors.size() + 2) memory.bases.resize(nest.cursors.size() + 2);
+      }
     }
     bases_ = memory.bases.data();
   }
@@ -43,22 +45,25 @@ class Task {
   void Run() {
     const int64_t first = phase_.tiles * index_ / phase_.tasks;
     const int64_t end = phase_.tiles * (index_ + 1) / phase_.tasks;
-    const int rank = static_cast<int>(phase_.axes.size());
-    for (int64_t axis = rank - 1, rest = first; axis >= 0; rest /= phase_.axes[axis--].tiles) {
-      tile_[axis] = rest % phase_.axes[axis].tiles;
-    }
+    const int rank = phase_.own_axes;
+    for (int64_t axis = rank - 1, rest = first; axis >= 0; rest /= phase_.axes[axis--].tiles)
+      origin_[axis] = rest % phase_.axes[axis].tiles * phase_.axes[axis].tile;
     for (int64_t tile = first; tile < end; ++tile) {
       int64_t next[kMostAxes];
-      std::copy_n(tile_, rank, next);
-      for (int axis = rank - 1; axis >= 0 && ++next[axis] == phase_.axes[axis].tiles; --axis) next[axis] = 0;
+      std::copy_n(origin_, rank, next);
+      for (int axis = rank - 1;
+           axis >= 0 && (next[axis] += phase_.axes[axis].tile) >= phase_.axes[axis].extent; --axis)
+        next[axis] = 0;
+      SetSizes();
       prefetcher_.Clear();
       for (const Fetch& fetch : std::views::reverse(phase_.fetches)) {
         const Cursor& cursor = phase_.nests[fetch.nest].cursors[fetch.cursor];
-        const char* start = Base(cursor, phase_.fetches_own_tile ? tile_ : next);
-        if (phase_.fetches_own_tile || start != Base(cursor, tile_)) prefetcher_.Add(start, fetch.runs);
+        const char* start = Base(cursor, phase_.fetches_own_tile ? origin_ : next);
+        if (phase_.fetches_own_tile || start != Base(cursor, origin_)) prefetcher_.Add(start, fetch.runs);
       }
+      for (const Nest& nest : phase_.feeders) RunNest(nest);
       for (const Nest& nest : phase_.nests) RunNest(nest);
-      std::copy_n(next, rank, tile_);
+      std::copy_n(next, rank, origin_);
     }
     if (phase_.streams) interpreter_.finish_streaming();
   }
@@ -81,23 +86,36 @@ class Task {
     }
   }
 
-  char* Base(const Cursor& cursor, const int64_t* tile) const {
+  // Also places the feeders' tile. A window may lie wholly in the padding, but a tile is never empty.
+  void SetSizes() {
+    const int rank = phase_.own_axes;
+    for (int axis = 0; axis < rank; ++axis)
+      size_[axis] = std::min(phase_.axes[axis].tile, phase_.axes[axis].extent - origin_[axis]);
+    for (int axis = rank; axis < std::ssize(phase_.axes); ++axis) {
+      const int64_t extent = phase_.axes[axis].extent;
+      const Reach reach = phase_.axes[axis].reach.value_or(Reach{.stride = 1, .span = 1});
+      const int64_t start = reach.Start(origin_[axis - rank]);
+      origin_[axis] = std::clamp<int64_t>(start, 0, extent - 1);
+      size_[axis] =
+          std::clamp(start + reach.Length(size_[axis - rank]), origin_[axis] + 1, extent) - origin_[axis];
+    }
+  }
+
+  char* Base(const Cursor& cursor, const int64_t* origin) const {
     int64_t offset = cursor.offset;
-    for (size_t axis = 0; axis < cursor.tile_strides.size(); ++axis)
-      offset += tile[axis] * cursor.tile_strides[axis];
+    for (size_t axis = 0; axis < cursor.origin_strides.size(); ++axis)
+      offset += origin[axis] * cursor.origin_strides[axis];
     return Start(cursor.home) + offset;
   }
 
   int64_t Extent(const Nest::Axis& axis) const {
-    if (axis.tiled_by < 0) return axis.factor;
-    const Phase::Axis& tiled = phase_.axes[axis.tiled_by];
-    return axis.factor * std::min(tiled.tile, tiled.extent - tile_[axis.tiled_by] * tiled.tile);
+    return axis.factor * (axis.tiled_by < 0 ? 1 : size_[axis.tiled_by]);
   }
 
   void RunNest(const Nest& nest) {
     for (const Totals& totals : nest.tile_totals) Reset(scratch_, totals);
     char** base = bases_;
-    for (const Cursor& cursor : nest.cursors) *base++ = Base(cursor, tile_);
+    for (const Cursor& cursor : nest.cursors) *base++ = Base(cursor, origin_);
     base[0] = scratch_ + phase_.slots_offset;
     base[1] = reinterpret_cast<char*>(const_cast<float*>(nest.code.constants.data()));
     RunFrom(nest, 0);
@@ -160,7 +178,7 @@ class Task {
     for (size_t own = 0; first_axis + own < nest.axes.size(); ++own) {
       const Nest::Axis& axis = nest.axes[first_axis + own];
       call.size[own] = Extent(axis);
-      if (axis.tiled_by >= 0) call.origin[own] = tile_[axis.tiled_by] * phase_.axes[axis.tiled_by].tile;
+      if (axis.tiled_by >= 0) call.origin[own] = origin_[axis.tiled_by];
     }
     nest.routine->Run(call);
   }
@@ -174,7 +192,8 @@ class Task {
   char* scratch_;
   char** bases_;
   Prefetcher prefetcher_;
-  int64_t tile_[kMostAxes];  // The tile's position on each axis.
+  int64_t origin_[kMostAxes];  // Of the tile, as is the next.
+  int64_t size_[kMostAxes];
 };
 
 }  // namespace

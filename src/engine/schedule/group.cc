@@ -1,6 +1,7 @@
 #include "src/engine/schedule/group.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace onnx_fuse::engine {
 
@@ -13,6 +14,15 @@ Group Group::Alone(const Loops& loops, int index) {
   return group;
 }
 
+void Group::KeepFirst(size_t count) {
+  loops.resize(count);
+  for (SharedAxis& axis : axes) axis.axis_in_loop.resize(count);
+}
+
+void Group::SortAxesBy(size_t member) {
+  std::ranges::sort(axes, {}, [&](const SharedAxis& axis) { return axis.axis_in_loop[member]; });
+}
+
 bool Group::Shares(size_t member, int axis) const {
   return std::ranges::any_of(axes, [&](const SharedAxis& a) { return a.axis_in_loop[member] == axis; });
 }
@@ -21,6 +31,37 @@ int64_t Group::Positions() const {
   int64_t positions = 1;
   for (const SharedAxis& axis : axes) positions *= axis.extent;
   return positions;
+}
+
+double Group::Cycles(const Loops& all) const {
+  double cycles = 0;
+  for (const int index : loops) cycles += all.loops[index].Cycles();
+  return cycles;
+}
+
+int64_t Group::UnitOf(const Loops& all, const SharedAxis& axis) const {
+  int64_t unit = 1;
+  for (size_t member = 0; member < loops.size(); ++member) {
+    const Loop& loop = all.loops[loops[member]];
+    const int own = axis.axis_in_loop[member] - loop.FirstOwnAxis();
+    if (own >= 0) unit = std::lcm(unit, loop.routine->Unit(own));
+  }
+  return unit;
+}
+
+int64_t Group::WantedTiles(const Loops& all, const Tuning& tuning) const {
+  // The order of a sum down columns follows the tile's shape, which then must not follow the threads.
+  constexpr int64_t kTilesForAnyThreads = 4 * Tuning::kTilesPerThread;
+  bool sums_columns = false;
+  for (const int index : loops) {
+    const Loop& map = all.loops[index];
+    const auto reduces = [&](const Access& access) {
+      return access.writes && all.buffers[access.buffer].reduction == Op::kSum;
+    };
+    sums_columns |= map.IsMap() && std::ranges::any_of(map.accesses, reduces) && map.Rank() > 0 &&
+                    !map.Reduces(map.Rank() - 1);
+  }
+  return sums_columns ? kTilesForAnyThreads : tuning.wanted_tiles;
 }
 
 int64_t Group::ElementsPerPosition(const Loops& all) const {
@@ -39,18 +80,7 @@ Sharing Group::SharingOf(const Loops& all, size_t member, const Tuning& tuning) 
       sharing.batches *= axis.extent;
     }
   }
-  // The order of a sum down columns follows the tile's shape, which then must not follow the threads.
-  constexpr int64_t kTilesForAnyThreads = 4 * Tuning::kTilesPerThread;
-  bool sums_columns = false;
-  for (const int index : loops) {
-    const Loop& map = all.loops[index];
-    const auto reduces = [&](const Access& access) {
-      return access.writes && all.buffers[access.buffer].reduction == Op::kSum;
-    };
-    sums_columns |= map.IsMap() && std::ranges::any_of(map.accesses, reduces) && map.Rank() > 0 &&
-                    !map.Reduces(map.Rank() - 1);
-  }
-  sharing.wanted_tiles = DivideUp(sums_columns ? kTilesForAnyThreads : tuning.wanted_tiles, sharing.batches);
+  sharing.wanted_tiles = DivideUp(WantedTiles(all, tuning), sharing.batches);
   return sharing;
 }
 

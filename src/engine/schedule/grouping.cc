@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "src/engine/schedule/feeders.h"
 #include "src/engine/schedule/legality.h"
 #include "src/engine/schedule/profit.h"
 
@@ -54,6 +55,7 @@ std::vector<Group> FormGroups(Loops& loops, const Tuning& tuning) {
     for (const int index : group.loops) ordered.emplace_back(Group::Alone(loops, index)).apart = objection;
     ordered.back().apart = group.apart;
   }
+  FormFeeders(loops, tuning, ordered);
   return ordered;
 }
 

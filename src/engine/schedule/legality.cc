@@ -22,21 +22,6 @@ bool SplitAtACut(Loop& loop, const std::vector<Dims>& cuts) {
   return false;
 }
 
-// Whether, in every element the access touches, the digit (element / stride) % extent equals the loop's
-// position on the axis.
-bool IsDigit(const Loop& loop, const Access& access, int axis) {
-  const int64_t stride = access.strides[axis];
-  if (stride <= 0) return false;
-  const int64_t span = stride * loop.extents[axis];
-  int64_t below = access.offset % span;
-  for (int other = 0; other < loop.Rank(); ++other) {
-    if (other == axis || loop.extents[other] == 1 || access.strides[other] % span == 0) continue;
-    if (access.strides[other] < 0) return false;
-    below += access.strides[other] * (loop.extents[other] - 1);
-  }
-  return below < stride;
-}
-
 // Calls visit(member, its access, the loop's access) for each computed buffer that both touch.
 template <typename Visit>
 void ForEachSharedBuffer(const Loops& loops, const Group& group, const Loop& loop, Visit visit) {
@@ -69,6 +54,19 @@ std::optional<int> Match(const Loops& loops, const Group& group, const SharedAxi
 }
 
 }  // namespace
+
+bool IsDigit(const Loop& loop, const Access& access, int axis) {
+  const int64_t stride = access.strides[axis];
+  if (stride <= 0) return false;
+  const int64_t span = stride * loop.extents[axis];
+  int64_t below = access.offset % span;
+  for (int other = 0; other < loop.Rank(); ++other) {
+    if (other == axis || loop.extents[other] == 1 || access.strides[other] % span == 0) continue;
+    if (access.strides[other] < 0) return false;
+    below += access.strides[other] * (loop.extents[other] - 1);
+  }
+  return below < stride;
+}
 
 void AlignAxes(Loops& loops) {
   std::vector<Dims> cuts(loops.buffers.size());

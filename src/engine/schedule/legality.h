@@ -7,6 +7,10 @@
 
 namespace onnx_fuse::engine {
 
+// Whether, in every element the access touches, the digit (element / stride) % extent equals the loop's
+// position on the axis.
+bool IsDigit(const Loop& loop, const Access& access, int axis);
+
 // Splits the loops' axes where that lets them line up.
 void AlignAxes(Loops& loops);
 

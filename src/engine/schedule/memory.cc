@@ -21,8 +21,8 @@ bool IsUpdatedInPlace(const Loops& loops, int input, int output) {
 std::vector<Life> FindLives(const Loops& loops, std::span<const Group> groups) {
   std::vector<Life> lives(loops.buffers.size());
   int time = 0;
-  for (int group = 0; group < std::ssize(groups); ++group) {
-    for (const int loop : groups[group].loops) {
+  const auto visit = [&](const Group& members, int group) {
+    for (const int loop : members.loops) {
       for (const Access& access : loops.loops[loop].accesses) {
         Life& life = lives[access.buffer];
         life =
@@ -30,6 +30,10 @@ std::vector<Life> FindLives(const Loops& loops, std::span<const Group> groups) {
       }
       ++time;
     }
+  };
+  for (int group = 0; group < std::ssize(groups); ++group) {
+    for (const Group& feeder : groups[group].feeder) visit(feeder, group);
+    visit(groups[group], group);
   }
   return lives;
 }
@@ -47,6 +51,7 @@ bool MayAlias(const Loops& loops, std::span<const Group> groups, std::span<const
   if (loops.buffers[input].type != loops.buffers[output].type) return false;
   // Within the group, all must walk both buffers whole and in order, and so cut them into the same tiles.
   const Group& group = groups[read.last_group];
+  if (!group.feeder.empty()) return false;
   Dims tiling;
   for (size_t member = 0; member < group.loops.size(); ++member) {
     const Loop& loop = loops.loops[group.loops[member]];

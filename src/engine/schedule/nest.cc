@@ -16,7 +16,7 @@ constexpr int64_t kSmallBlock = 1024;
 // The nest's axes while they are being arranged, with their extents in a full tile.
 class Axes {
  public:
-  Axes(const Loops& loops, const Group& group, size_t member, Nest& nest)
+  Axes(const Loops& loops, const Group& group, size_t member, int first_axis, Nest& nest)
       : loops_(loops), loop_(loops.loops[group.loops[member]]), nest_(nest), extents_(loop_.extents) {
     for (const int64_t extent : extents_) nest.axes.push_back({extent});
     for (int i = 0; i < std::ssize(group.axes); ++i) {
@@ -24,8 +24,8 @@ class Axes {
       const int axis = shared.axis_in_loop[member];
       extents_[axis] = shared.tile;
       // A routine is told where its tile lies.
-      const bool is_fixed = shared.extent % shared.tile == 0 && loop_.IsMap();
-      nest.axes[axis] = is_fixed ? Nest::Axis{shared.tile} : Nest::Axis{1, i};
+      const bool is_fixed = shared.extent % shared.tile == 0 && !shared.reach && loop_.IsMap();
+      nest.axes[axis] = is_fixed ? Nest::Axis{shared.tile} : Nest::Axis{1, first_axis + i};
     }
   }
 
@@ -165,10 +165,10 @@ int64_t CompleteRoutine(const Loop& loop, const Axes& axes, Nest& nest) {
 
 }  // namespace
 
-int64_t CompleteNest(const Loops& loops, const Group& group, size_t member, const Interpreter& interpreter,
-                     Nest& nest) {
+int64_t CompleteNest(const Loops& loops, const Group& group, size_t member, int first_axis,
+                     const Interpreter& interpreter, Nest& nest) {
   const Loop& loop = loops.loops[group.loops[member]];
-  Axes axes(loops, group, member, nest);
+  Axes axes(loops, group, member, first_axis, nest);
   if (!loop.IsMap()) return CompleteRoutine(loop, axes, nest);
   axes.Coalesce();
   const bool joined = axes.JoinRows(interpreter.lanes);

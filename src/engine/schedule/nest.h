@@ -7,9 +7,10 @@
 namespace onnx_fuse::engine {
 
 // Given a nest with one cursor for each access of a group's loop, sets its axes and, for a map, generates its
-// code. Returns the scratch that it needs for itself, in bytes.
-int64_t CompleteNest(const Loops& loops, const Group& group, size_t member, const Interpreter& interpreter,
-                     Nest& nest);
+// code. Returns the scratch that it needs for itself, in bytes. The group's axes are the phase's from
+// `first_axis` on.
+int64_t CompleteNest(const Loops& loops, const Group& group, size_t member, int first_axis,
+                     const Interpreter& interpreter, Nest& nest);
 
 }  // namespace onnx_fuse::engine
 

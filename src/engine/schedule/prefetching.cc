@@ -53,7 +53,8 @@ std::vector<Fetch> ListFetches(const Loops& loops, const Group& group, const Tun
       if (!loop.IsMap() && i != loop.epilogue.addend) continue;
       const Cursor& cursor = nest.cursors[i];
       const Buffer& buffer = loops.buffers[loop.accesses[i].buffer];
-      const bool moves = std::ranges::any_of(cursor.tile_strides, [](int64_t stride) { return stride != 0; });
+      const bool moves =
+          std::ranges::any_of(cursor.origin_strides, [](int64_t stride) { return stride != 0; });
       if (!moves || buffer.Bytes() < tuning.fetched_bytes ||
           (buffer.streamed && IsInWholeLines(phase, nest, cursor)))
         continue;

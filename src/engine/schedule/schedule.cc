@@ -28,6 +28,7 @@ class Scheduler {
 
   void Run() {
     homes_.resize(loops_.buffers.size());
+    layouts_.resize(loops_.buffers.size());
     for (int group = 0; group < std::ssize(groups_); ++group) plan_.phases.push_back(MakePhase(group));
     plan_.preparations = std::move(loops_.preparations);
     plan_.workspace_bytes = workspace_.size();
@@ -46,7 +47,7 @@ class Scheduler {
 
   Phase MakePhase(int index) {
     Group& group = groups_[index];
-    ChooseTiles(loops_, tuning_, group);
+    if (group.feeder.empty()) ChooseTiles(loops_, tuning_, group);
     const int64_t reducing_tasks = TileReducedAxis(loops_, tuning_, group);
     Phase phase{.apart = group.apart};
     for (const SharedAxis& axis : group.axes) {
@@ -59,17 +60,27 @@ class Scheduler {
 
     Arena scratch;
     int64_t slot_bytes = 0;
-    for (size_t member = 0; member < group.loops.size(); ++member, ++time_) {
-      const Loop& loop = loops_.loops[group.loops[member]];
-      Nest nest;
-      for (const Access& access : loop.accesses) {
-        if (!homes_[access.buffer]) Place(index, member, access, scratch, phase, nest);
-        nest.cursors.push_back(MakeCursor(group, member, access));
-        phase.streams |= loops_.buffers[access.buffer].streamed;
+    const int own_axes = static_cast<int>(group.axes.size());
+    const auto add_nests = [&](const Group& members, int first_axis, std::vector<Nest>& nests) {
+      for (size_t member = 0; member < members.loops.size(); ++member, ++time_) {
+        Nest& nest = nests.emplace_back();
+        for (const Access& access : loops_.loops[members.loops[member]].accesses) {
+          if (!homes_[access.buffer])
+            Place(index, TileLayout(members, member, access), access, scratch, phase, nest);
+          nest.cursors.push_back(MakeCursor(members, member, first_axis, access));
+          phase.streams |= loops_.buffers[access.buffer].streamed;
+        }
+        slot_bytes =
+            std::max(slot_bytes, CompleteNest(loops_, members, member, first_axis, *plan_.interpreter, nest));
       }
-      slot_bytes = std::max(slot_bytes, CompleteNest(loops_, group, member, *plan_.interpreter, nest));
-      phase.nests.push_back(std::move(nest));
+    };
+    for (const Group& feeder : group.feeder) {
+      for (const SharedAxis& axis : feeder.axes)
+        phase.axes.push_back({axis.extent, axis.tile, 1, axis.reach});
+      add_nests(feeder, own_axes, phase.feeders);
     }
+    phase.own_axes = own_axes;
+    add_nests(group, 0, phase.nests);
     PlanPrefetching(loops_, group, tuning_, plan_.interpreter->lanes, phase);
     phase.slots_offset = scratch.size();
     phase.scratch_bytes = scratch.size() + slot_bytes;
@@ -80,8 +91,8 @@ class Scheduler {
   }
 
   int64_t TaskCount(const Group& group, int64_t most) const {
-    double cycles = 0;
-    for (const int loop : group.loops) cycles += loops_.loops[loop].Cycles();
+    double cycles = group.Cycles(loops_);
+    for (const Group& feeder : group.feeder) cycles += feeder.Cycles(loops_);
     if (cycles < Tuning::kFewestParallelCycles) return 1;
     return static_cast<int64_t>(
         std::min(cycles / Tuning::kTaskCycles, static_cast<double>(std::min(most, Team::kMostTasks))));
@@ -104,7 +115,8 @@ class Scheduler {
       homes_[buffers[i]] = {Home::Space::kTotals, phase.totals[i].offset += start};
   }
 
-  void Place(int group, size_t member, const Access& access, Arena& scratch, Phase& phase, Nest& nest) {
+  void Place(int group, const TileLayout& layout, const Access& access, Arena& scratch, Phase& phase,
+             Nest& nest) {
     const Buffer& buffer = loops_.buffers[access.buffer];
     const Life& life = lives_[access.buffer];
     std::optional<Home>& home = homes_[access.buffer];
@@ -118,29 +130,37 @@ class Scheduler {
       home = {Home::Space::kWorkspace, workspace_.Take(Bytes(access.buffer), group, life.last_group)};
       if (buffer.reduction) phase.totals.push_back({home->at, buffer.elements, *buffer.reduction});
     } else {
-      const int64_t elements = TileLayout(groups_[group], member, access).Elements(buffer.elements);
+      const int64_t elements = layouts_[access.buffer].emplace(layout).Elements(buffer.elements);
       home = {Home::Space::kScratch, scratch.Take(elements * Info(buffer.type).bytes, time_, life.last)};
       if (buffer.reduction) nest.tile_totals.push_back({home->at, elements, *buffer.reduction});
     }
   }
 
-  Cursor MakeCursor(const Group& group, size_t member, const Access& access) const {
+  Cursor MakeCursor(const Group& group, size_t member, int first_axis, const Access& access) const {
     Cursor cursor{*homes_[access.buffer], loops_.buffers[access.buffer].type, access.offset,
-                  Dims(group.axes.size()), access.strides};
-    const int64_t bytes = Info(cursor.type).bytes;
-    if (cursor.home.space == Home::Space::kScratch) {
-      const TileLayout layout(group, member, access);
-      cursor.offset = layout.Shrink(cursor.offset);
-      for (int64_t& stride : cursor.strides) stride = layout.Shrink(stride);
+                  Dims(first_axis + group.axes.size()), access.strides};
+    if (const std::optional<TileLayout>& layout = layouts_[access.buffer]) {
+      cursor.offset = layout->Shrink(cursor.offset);
+      for (int64_t& stride : cursor.strides) stride = layout->Shrink(stride);
+      if (!group.feeder.empty()) CountFromImageOrigin(group, member, access, cursor);
     } else {
-      for (size_t i = 0; i < group.axes.size(); ++i) {
-        cursor.tile_strides[i] =
-            access.strides[group.axes[i].axis_in_loop[member]] * group.axes[i].tile * bytes;
-      }
+      for (size_t i = 0; i < group.axes.size(); ++i)
+        cursor.origin_strides[first_axis + i] = access.strides[group.axes[i].axis_in_loop[member]];
     }
+    const int64_t bytes = Info(cursor.type).bytes;
     cursor.offset *= bytes;
+    for (int64_t& stride : cursor.origin_strides) stride *= bytes;
     for (int64_t& stride : cursor.strides) stride *= bytes;
     return cursor;
+  }
+
+  // A window counts its positions from the image's corner, and what is fed to it starts at the tile's.
+  void CountFromImageOrigin(const Group& host, size_t member, const Access& access, Cursor& cursor) const {
+    const std::vector<Access>& fed = loops_.loops[host.feeder[0].loops.back()].accesses;
+    if (std::ranges::count(fed, access.buffer, &Access::buffer) == 0) return;
+    const int first_own = loops_.loops[host.loops[member]].FirstOwnAxis();
+    for (const SharedAxis& axis : host.feeder[0].axes)
+      cursor.origin_strides.push_back(axis.reach ? -cursor.strides[first_own + axis.reach->axis] : 0);
   }
 
   Loops loops_;
@@ -149,6 +169,7 @@ class Scheduler {
   std::vector<Life> lives_;
   Plan& plan_;
   std::vector<std::optional<Home>> homes_;
+  std::vector<std::optional<TileLayout>> layouts_;  // Of the buffers in scratch.
   Arena workspace_;
   int time_ = 0;
 };

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 #include <optional>
 
 #include "src/engine/elementwise/step.h"
@@ -79,22 +78,10 @@ std::optional<size_t> Heaviest(const Loops& loops, const Group& group) {
 void TileForRoutine(const Loops& loops, const Tuning& tuning, size_t member, Group& group) {
   const Loop& loop = loops.loops[group.loops[member]];
   // Consecutive tiles should share the routine's operands, whatever order the last loop writes in.
-  std::ranges::sort(group.axes, {}, [&](const SharedAxis& axis) { return axis.axis_in_loop[member]; });
+  group.SortAxesBy(member);
   const OwnAxes tile = loop.routine->ChooseTile(group.SharingOf(loops, member, tuning));
   for (SharedAxis& axis : group.axes) {
     if (const int own = axis.axis_in_loop[member] - loop.FirstOwnAxis(); own >= 0) axis.tile = tile[own];
-  }
-}
-
-void RoundToUnits(const Loops& loops, Group& group) {
-  for (SharedAxis& axis : group.axes) {
-    int64_t unit = 1;
-    for (size_t member = 0; member < group.loops.size(); ++member) {
-      const Loop& loop = loops.loops[group.loops[member]];
-      const int own = axis.axis_in_loop[member] - loop.FirstOwnAxis();
-      if (own >= 0) unit = std::lcm(unit, loop.routine->Unit(own));
-    }
-    axis.tile = std::min(axis.extent, RoundUp(axis.tile, unit));
   }
 }
 
@@ -114,7 +101,8 @@ void ChooseTiles(const Loops& loops, const Tuning& tuning, Group& group) {
   } else {
     FillBudget(loops, group, tuning.tile);
   }
-  RoundToUnits(loops, group);
+  for (SharedAxis& axis : group.axes)
+    axis.tile = std::min(axis.extent, RoundUp(axis.tile, group.UnitOf(loops, axis)));
 }
 
 int64_t TileReducedAxis(const Loops& loops, const Tuning& tuning, Group& group) {
