@@ -1,4 +1,5 @@
 #include "passes/fuse/candidates.h"
+#include "passes/fuse/channels_last.h"
 
 #include <algorithm>
 
@@ -84,6 +85,7 @@ void NoteWhatItFollows(Candidate& candidate, Candidates& candidates) {
     candidate.follows_conv |= source->follows_conv;
     candidate.is_image |= source->is_image && keeps_axes && input->rank() == rank;
   }
+  candidate.is_image |= candidate.follows_conv && MakesImageOfPixels(node);
   candidate.is_image &= rank == 3 || rank == 4;
   // Among convolutions, these are spelled out at greater length.
   if (candidate.follows_conv && IsAnyOf(node, {"InstanceNormalization", "GroupNormalization"}))

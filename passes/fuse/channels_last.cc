@@ -151,6 +151,10 @@ Axes ToChannelsFirst(int rank) {
   return order;
 }
 
+bool MakesImageOfPixels(const Node& node) {
+  return node.Is("Transpose") && node.Ints("perm") == ToChannelsFirst(4);
+}
+
 Program KeepChannelsLast(const Program& program, std::span<const int> ranks) {
   return Sinking(program, ranks).Run();
 }

@@ -10,12 +10,6 @@
 namespace onnx_fuse::fuse {
 namespace {
 
-bool HasImageOp(const Region& region) {
-  return std::ranges::any_of(region, [](const Node* node) {
-    return FamilyOf(*node) == Family::kConv || FamilyOf(*node) == Family::kWindow;
-  });
-}
-
 // Makes the region read `to` in place of `from`. A recomputed node may serve others too, so it is copied.
 void Reroute(Region& region, Value* from, Value* to) {
   for (Node*& node : region) {

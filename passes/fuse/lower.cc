@@ -134,8 +134,7 @@ Lowered Lower(const Region& region, const Options& options) {
   for (Value* output : lowered.outputs)
     lowered.program.outputs.push_back({builder.Read(output), *StoredAs(output->element_type())});
   lowered.program = WithoutDeadCode(lowered.program);
-  if (std::ranges::any_of(lowered.program.instructions, program::IsImageOp, &program::Instruction::op))
-    lowered.program = KeepChannelsLast(lowered.program, RanksOf(lowered.inputs));
+  if (HasImageOp(region)) lowered.program = KeepChannelsLast(lowered.program, RanksOf(lowered.inputs));
   lowered.program = WithUnsignedOperands(lowered.program);
 
   std::vector<int> input_values;

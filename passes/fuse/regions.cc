@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "passes/fuse/channels_last.h"
 #include "passes/fuse/round_operands.h"
 #include "passes/fuse/weighted.h"
 
@@ -17,7 +18,12 @@ class Planner {
  public:
   explicit Planner(Candidates& candidates) : candidates_(candidates), sets_(candidates.size()) {
     for (int i = 0; i < std::ssize(sets_); ++i)
-      sets_[i] = {i, 0, candidates[i].instructions, {i}, candidates[i].family == Family::kConv};
+      sets_[i] = {i,
+                  0,
+                  candidates[i].instructions,
+                  {i},
+                  candidates[i].family == Family::kConv ||
+                      (candidates[i].is_image && MakesImageOfPixels(*candidates[i].node))};
   }
 
   std::vector<Region> Run() {
@@ -229,6 +235,13 @@ bool HasProduct(const Region& region) {
     const std::optional<Family> family = FamilyOf(*node);
     return family == Family::kProduct || family == Family::kConv || family == Family::kBlockedProduct ||
            family == Family::kAttention || family == Family::kRecurrent;
+  });
+}
+
+bool HasImageOp(const Region& region) {
+  return std::ranges::any_of(region, [](const Node* node) {
+    return FamilyOf(*node) == Family::kConv || FamilyOf(*node) == Family::kWindow ||
+           MakesImageOfPixels(*node);
   });
 }
 

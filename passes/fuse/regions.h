@@ -16,6 +16,8 @@ std::vector<Region> PlanRegions(Candidates& candidates);
 
 // Or a convolution.
 bool HasProduct(const Region& region);
+// Whether its program will hold images channels-last.
+bool HasImageOp(const Region& region);
 
 // The values that the region makes and something else reads, in the order they are made.
 std::vector<Value*> OutputsOf(const Region& region);

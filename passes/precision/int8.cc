@@ -11,6 +11,7 @@
 #include "passes/precision/int8_weights.h"
 #include "passes/precision/matrix_readers.h"
 #include "passes/precision/passes.h"
+#include "passes/precision/pointwise.h"
 #include "passes/simplify/match.h"
 #include "src/program/ops.h"
 
@@ -44,6 +45,7 @@ class Int8 {
   Int8(Model& model, const Options& options) : model_(model), options_(options) {}
 
   void Run() {
+    SpellOutPointwiseConvs(model_, options_);
     for (const Graph* graph : model_.graphs()) {
       for (Value* weight : graph->initializers()) Quantize(*weight);
     }

@@ -137,20 +137,21 @@ TEST_P(ConvTest, DepthwiseRowsOfEachWidthAndPadding) {
   }
 }
 
-// A small cache makes small images worth feeding.
+// With the same cache on every machine, since that decides.
 TEST_P(ConvTest, AWindowIsFedTileByTile) {
   Machine small = machine();
-  small.l2_bytes = 64 << 10;
+  small.l2_bytes = 512 << 10;
   const std::string expand = Line("conv %0 %1", WindowAttributes().Integers({72, 1}));
   const WindowAttributes strided = {{3, 5}, {2, 2}, {1, 1}, {1, 2}, {0, 2}};
-  const WindowAttributes wide = {{2, 2}, {1, 2}, {2, 1}, {4, 0}, {5, 3}};
-  const std::vector<Dims> inputs = {{2, 29, 26, 2}, PanelsFor(Type::kF32, {}, 2, 72), {15, 72}, {4, 72}};
+  const WindowAttributes wide = {{2, 2}, {2, 2}, {2, 1}, {4, 0}, {5, 3}};
+  const std::vector<Dims> inputs = {{2, 41, 38, 2}, PanelsFor(Type::kF32, {}, 2, 72), {15, 72}, {4, 72}};
   const std::vector<std::string> bodies[] = {
       {expand, "relu %4", Line("depthwise %5 %2", strided.Integers())},
       {expand, "neg %4", Line("depthwise %5 %3", wide.Integers()), "abs %6"},
       {expand, Line("max_pool %4", WindowAttributes{{2, 2}, {2, 2}}.Integers({1})), "mean %5 1 2",
        "mul %5 %6"},
-      {expand, "reduce_max %4 -1", "sub %4 %5", Line("depthwise %6 %2", strided.Integers())},
+      {expand, "reduce_max %4 -1", "sub %4 %5", Line("depthwise %6 %2", strided.Integers()),
+       "reduce_min %7 -1"},
   };
   for (const std::vector<std::string>& body : bodies) {
     const Case test = CaseOf(body, inputs);

@@ -1,9 +1,6 @@
 #ifndef ONNX_FUSE_SRC_ENGINE_CONV_SLIDING_H_
 #define ONNX_FUSE_SRC_ENGINE_CONV_SLIDING_H_
 
-#ifndef X
-#define X
-
 // Depthwise convolution for the usual widths. Neighbouring outputs share their inputs in registers, and a
 // row's borders need no calls of their own.
 
@@ -35,7 +32,5 @@ using SlidingFunction = void (*)(const SlidingRow& row, const Destination& to);
 SlidingFunction SlidingFunctionFor(const program::Window& window, const Machine& machine);
 
 }  // namespace onnx_fuse::engine
-
-#endif  // X
 
 #endif  // ONNX_FUSE_SRC_ENGINE_CONV_SLIDING_H_

@@ -24,7 +24,7 @@ struct Tuning {
         fetched_bytes(machine.l2_bytes / 4),
         least_fed_bytes(machine.l2_bytes),
         fed_bytes(machine.l2_bytes * 3 / 8),
-        spill_cycles(machine.Lanes() / 40.0),
+        spill_cycles(machine.Has(kAvx512) ? 0.4 : 0.2),
         wanted_tiles(kTilesPerThread * machine.threads),
         most_tasks(int64_t{32} * machine.threads) {}
 
@@ -43,7 +43,7 @@ struct Tuning {
   int64_t least_fed_bytes;    // A window's input that is smaller stays in the cache whole.
   int64_t fed_bytes;          // The most of it that a feeder makes for one tile.
 
-  // For a byte written beyond L2 and read back. Wider vectors shorten a loop's rough cycles, but not this.
+  // For a byte written beyond L2 and read back. In loops' rough cycles, which AVX-512 halves.
   double spill_cycles;
 
   int64_t wanted_tiles;  // Of a product: enough that no thread waits long for the last.

@@ -55,7 +55,8 @@ OwnAxes MatrixRoutine::ChooseTile(const Sharing& sharing) const {
       std::clamp(tuning_.product_tile / width, (with_weights_ ? 4 : 1) * kRowUnit, kMostRows);
   const int64_t for_threads =
       DivideUp(rows, DivideUp(wanted_tiles, DivideUp(sharing.extents[kColumns], tile[kColumns])));
-  tile[kRows] = EvenTile(rows, std::min(for_cache, RoundUp(for_threads, kRowUnit)), kRowUnit);
+  tile[kRows] = EvenTile(rows, std::min(for_cache, RoundUp(for_threads, kRowUnit)),
+                         rows < 4 * kRowUnit ? kRowUnit / 4 : kRowUnit);
   return tile;
 }
 

@@ -1,9 +1,6 @@
 #ifndef ONNX_FUSE_SRC_ENGINE_RUNTIME_PHASES_H_
 #define ONNX_FUSE_SRC_ENGINE_RUNTIME_PHASES_H_
 
-#ifndef X
-#define X
-
 #include "src/engine/runtime/task.h"
 
 namespace onnx_fuse::engine {
@@ -12,7 +9,5 @@ namespace onnx_fuse::engine {
 void RunPhases(const Plan& plan, const Buffers& buffers, Host& host);
 
 }  // namespace onnx_fuse::engine
-
-#endif  // X
 
 #endif  // ONNX_FUSE_SRC_ENGINE_RUNTIME_PHASES_H_

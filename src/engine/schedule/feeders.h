@@ -1,9 +1,6 @@
 #ifndef ONNX_FUSE_SRC_ENGINE_SCHEDULE_FEEDERS_H_
 #define ONNX_FUSE_SRC_ENGINE_SCHEDULE_FEEDERS_H_
 
-#ifndef X
-#define X
-
 // A window reads its neighbours' positions, so the loops that make its input cannot share its tiles. They can
 // still feed it: before each tile they compute all that the tile will read, and so some positions twice. That
 // pays where the input is large and cheap, as between a 1×1 convolution and a depthwise one.
@@ -18,7 +15,5 @@ namespace onnx_fuse::engine {
 void FormFeeders(const Loops& loops, const Tuning& tuning, std::vector<Group>& groups);
 
 }  // namespace onnx_fuse::engine
-
-#endif  // X
 
 #endif  // ONNX_FUSE_SRC_ENGINE_SCHEDULE_FEEDERS_H_
