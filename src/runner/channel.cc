@@ -31,12 +31,12 @@ void Channel::Read(void* data, size_t size) const {
 
 void Channel::Put(const SessionOptions& options) {
   Send(options.optimize, options.threads, options.ops_library, options.profile_prefix, options.data_folder,
-       options.custom_ops, options.optimized_model);
+       options.custom_ops, options.optimized_model, options.reuses_memory);
 }
 
 void Channel::Get(SessionOptions& options) {
   GetAll(options.optimize, options.threads, options.ops_library, options.profile_prefix, options.data_folder,
-         options.custom_ops, options.optimized_model);
+         options.custom_ops, options.optimized_model, options.reuses_memory);
 }
 
 }  // namespace onnx_fuse::runner

@@ -14,7 +14,7 @@
 namespace onnx_fuse::runner {
 
 // Each is followed by the arguments of the Session's method, and answered with its result.
-enum class Request { kOpen, kRun, kTime, kEndProfiling, kClose };
+enum class Request { kOpen, kOpenBytes, kRun, kTime, kEndProfiling, kClose };
 
 // The worker's end of the socket.
 inline constexpr int kWorkerSocket = 3;

@@ -10,7 +10,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
-#include <optional>
+#include <map>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -155,6 +155,15 @@ absl::StatusOr<fs::path> FindLibrary(fs::path given) {
   return absl::NotFoundError(given.string() + ": holds no libonnxruntime.so");
 }
 
+std::shared_ptr<WorkerPool> PoolFor(const fs::path& library) {
+  // By process too, since a forked child must not talk to its parent's workers.
+  thread_local std::map<std::pair<pid_t, fs::path>, std::weak_ptr<WorkerPool>> pools;
+  std::weak_ptr<WorkerPool>& known = pools[{getpid(), library}];
+  std::shared_ptr<WorkerPool> pool = known.lock();
+  if (pool == nullptr) known = pool = std::make_shared<WorkerPool>(library);
+  return pool;
+}
+
 void SendInputs(Channel& channel, Request request, std::span<const Input> inputs) {
   channel.Send(request, inputs.size());
   for (const Input& input : inputs) channel.Send(input.name, input.tensor, input.container);
@@ -184,19 +193,28 @@ absl::StatusOr<Runtime> Runtime::Start(const RuntimeOptions& options) {
     ABSL_ASSIGN_OR_RETURN(runtime.custom_ops_.emplace_back(), Existing(library));
   }
   ABSL_ASSIGN_OR_RETURN(const fs::path library, FindLibrary(options.library));
-  runtime.pool_ = std::make_shared<WorkerPool>(library);
+  runtime.pool_ = PoolFor(library);
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<WorkerProcess> worker, runtime.pool_->Take());
   runtime.version_ = worker->version();
   return runtime;
 }
 
 absl::StatusOr<RemoteSession> Runtime::Open(const fs::path& model, SessionOptions options) const {
+  return OpenBy(Request::kOpen, model.native(), std::move(options));
+}
+
+absl::StatusOr<RemoteSession> Runtime::OpenBytes(std::string_view model, SessionOptions options) const {
+  return OpenBy(Request::kOpenBytes, model, std::move(options));
+}
+
+absl::StatusOr<RemoteSession> Runtime::OpenBy(Request request, std::string_view model,
+                                              SessionOptions options) const {
   options.custom_ops = custom_ops_;
   RemoteSession session;
   ABSL_ASSIGN_OR_RETURN(session.worker_, pool_->Take());
   ABSL_ASSIGN_OR_RETURN(session.output_names_,
                         session.worker_->Ask<std::vector<std::string>>(
-                            [&](Channel& channel) { channel.Send(Request::kOpen, model, options); }));
+                            [&](Channel& channel) { channel.Send(request, model, options); }));
   return session;
 }
 

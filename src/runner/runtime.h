@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -14,6 +15,7 @@
 
 namespace onnx_fuse::runner {
 
+enum class Request;
 class WorkerPool;
 class WorkerProcess;
 
@@ -36,7 +38,7 @@ class RemoteSession {
   std::vector<std::string> output_names_;
 };
 
-// Copies share their idle workers. It is for one thread, which must outlive it.
+// It is for one thread, which must outlive it. Those of one thread and library share their idle workers.
 class Runtime {
  public:
   static absl::StatusOr<Runtime> Start(const RuntimeOptions& options);
@@ -44,8 +46,11 @@ class Runtime {
   const std::string& version() const { return version_; }  // Such as "1.24.2".
 
   absl::StatusOr<RemoteSession> Open(const std::filesystem::path& model, SessionOptions options) const;
+  absl::StatusOr<RemoteSession> OpenBytes(std::string_view model, SessionOptions options) const;
 
  private:
+  absl::StatusOr<RemoteSession> OpenBy(Request request, std::string_view model, SessionOptions options) const;
+
   std::shared_ptr<WorkerPool> pool_;
   std::vector<std::filesystem::path> custom_ops_;
   std::string version_;

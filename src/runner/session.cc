@@ -52,6 +52,8 @@ Ort::SessionOptions ToRuntimeOptions(const SessionOptions& options) {
   result.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
   result.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
   result.SetIntraOpNumThreads(options.threads);
+  // The C API has no switch for this, but a parallel plan reuses nothing. With one thread it would be serial.
+  if (!options.reuses_memory) result.SetExecutionMode(ORT_PARALLEL).SetInterOpNumThreads(2);
   // Sessions take turns here, and idle threads that spin would slow the next one.
   result.AddConfigEntry("session.force_spinning_stop", "1");
   if (!options.ops_library.empty()) result.RegisterCustomOpsLibrary(options.ops_library.c_str());

@@ -21,6 +21,7 @@ struct SessionOptions {
   std::filesystem::path data_folder;              // Where a model given as bytes keeps its external data.
   std::vector<std::filesystem::path> custom_ops;  // Further libraries to register.
   std::filesystem::path optimized_model;          // Where to save the graph that is run.
+  bool reuses_memory = true;                      // Planning that takes quadratic time.
 };
 
 enum class Container { kNone, kSequence, kMap };

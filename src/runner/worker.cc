@@ -1,5 +1,6 @@
 // onnx-fuse-worker LIBRARY: loads that ONNX Runtime, and runs one session at a time for its parent.
 #include <dlfcn.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -37,7 +38,9 @@ class Worker {
   void Answer(Request request) {
     switch (request) {
       case Request::kOpen:
-        return channel_.Send(Open());
+        return channel_.Send(Open<std::filesystem::path>(Session::FromFile));
+      case Request::kOpenBytes:
+        return channel_.Send(Open<std::string>(Session::FromBytes));
       case Request::kRun:
         return channel_.Send(session_->RunFlattened(ReceiveInputs()));
       case Request::kTime: {
@@ -54,10 +57,11 @@ class Worker {
   }
 
  private:
-  absl::StatusOr<std::vector<std::string>> Open() {
-    const auto model = channel_.Receive<std::filesystem::path>();
+  template <typename Source>
+  absl::StatusOr<std::vector<std::string>> Open(const auto& make) {
+    const auto model = channel_.Receive<Source>();
     const auto options = channel_.Receive<SessionOptions>();
-    absl::StatusOr<Session> session = Session::FromFile(model, options);
+    absl::StatusOr<Session> session = make(model, options);
     if (!session.ok()) return session.status();
     return session_.emplace(*std::move(session)).output_names();
   }
@@ -97,6 +101,10 @@ int main(int argc, char** argv) try {
   // A crash is an answer here, and should leave no core file.
   const rlimit no_core = {};
   setrlimit(RLIMIT_CORE, &no_core);
+  // Fresh pages cost a third of a check's time, so each session takes over the memory of the last.
+  constexpr int kMostIdleBytes = 1 << 30;
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, kMostIdleBytes);
 
   runner::Channel channel(runner::kWorkerSocket);
   channel.Send(runner::LoadRuntime(argv[1]));
