@@ -84,7 +84,9 @@ absl::Status RetreatIfItDoesNotLoad(FuseResult& result, const ModelFile& file, O
                                     const Pipeline& pipeline) {
   // Its optimizer takes a branch as soon as the pinned sizes decide on it.
   const bool also_optimized = !options.input_shapes.empty() && result.model->graphs().size() > 1;
-  const absl::Status refusal = CheckStillLoads(file, *result.model, also_optimized);
+  // The bundled one, so that a result does not depend on the environment.
+  ABSL_ASSIGN_OR_RETURN(const runner::Runtime runtime, runner::Runtime::Start({.library = "bundled"}));
+  const absl::Status refusal = CheckStillLoads(runtime, file, *result.model, also_optimized);
   if (refusal.ok()) return absl::OkStatus();
   const std::string problem = absl::StrCat("ONNX Runtime would not load the result: ", refusal.message());
   options.skip.insert(options.skip.end(),
@@ -92,7 +94,7 @@ absl::Status RetreatIfItDoesNotLoad(FuseResult& result, const ModelFile& file, O
   ABSL_ASSIGN_OR_RETURN(result.model, Import(file.proto, file.tensors));
   ABSL_RETURN_IF_ERROR(Transform(result, options, pipeline));
   ForgetShapes(*result.model);
-  if (!CheckStillLoads(file, *result.model, also_optimized).ok())
+  if (!CheckStillLoads(runtime, file, *result.model, also_optimized).ok())
     return absl::FailedPreconditionError(problem);
   if (options.log) options.log("onnx-fuse: left the model's shapes as they were, since otherwise " + problem);
   return absl::OkStatus();

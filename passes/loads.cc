@@ -1,20 +1,9 @@
 #include "passes/loads.h"
 
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <csignal>
-#include <cstdio>
-#include <cstring>
-
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "src/ir/proto.h"
 #include "src/ir/type.h"
-#include "src/runner/session.h"
 
 namespace onnx_fuse {
 namespace {
@@ -64,42 +53,12 @@ std::string WithoutWeights(onnx::ModelProto proto, const TensorTable& table) {
   return proto.SerializeAsString();
 }
 
-// Writes '+' if the model loads, or '-' and the reason.
-[[noreturn]] void LoadAndExit(const std::string& model, bool optimize, FILE* answer) {
-  // Planning memory takes the runtime quadratic time, and a lock may have been held at the fork.
-  constexpr int kPatienceSeconds = 60;
-  const rlimit no_core = {};
-  setrlimit(RLIMIT_CORE, &no_core);
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  for (const int signal : {SIGALRM, SIGSEGV, SIGABRT, SIGFPE}) std::signal(signal, SIG_DFL);
-  close(STDERR_FILENO);
-  alarm(kPatienceSeconds);
-  const absl::StatusOr<runner::Session> session = runner::Session::FromBytes(model, {.optimize = optimize});
-  std::fputs(absl::StrCat(session.ok() ? "+" : "-", session.status().message()).c_str(), answer);
-  std::fflush(answer);
-  _exit(0);
-}
-
-// In a child process, since some models crash the runtime. Unavailable means that there is no answer.
-absl::Status Load(const std::string& model, bool optimize) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> answer(fdopen(memfd_create("answer", MFD_CLOEXEC), "w+"),
-                                                     std::fclose);
-  const pid_t child = answer != nullptr ? fork() : -1;
-  if (child < 0) return absl::UnavailableError("");
-  if (child == 0) LoadAndExit(model, optimize, answer.get());
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  if (WIFSIGNALED(status) && WTERMSIG(status) != SIGALRM)
-    return absl::AbortedError(absl::StrCat("it crashes (", strsignal(WTERMSIG(status)), ")"));
-  std::string text(1024, '\0');
-  text.resize(std::max<ssize_t>(pread(fileno(answer.get()), text.data(), text.size(), 0), 0));
-  if (text.empty()) return absl::UnavailableError("");
-  return text[0] == '+' ? absl::OkStatus() : absl::InvalidArgumentError(text.substr(1));
+absl::Status Load(const runner::Runtime& runtime, const std::string& model, bool optimize) {
+  return runtime.OpenBytes(model, {.optimize = optimize, .reuses_memory = false}).status();
 }
 
 // A model may be converted for a newer runtime than ours.
-bool KnowsOpset(int opset) {
+bool KnowsOpset(const runner::Runtime& runtime, int opset) {
   onnx::ModelProto proto;
   proto.set_ir_version(onnx::IR_VERSION_2024_3_25);
   proto.add_opset_import()->set_version(opset);
@@ -107,20 +66,21 @@ bool KnowsOpset(int opset) {
   value.set_name("x");
   value.mutable_type()->mutable_tensor_type()->set_elem_type(onnx::TensorProto::FLOAT);
   *proto.mutable_graph()->add_output() = value;
-  return Load(proto.SerializeAsString(), false).ok();
+  return Load(runtime, proto.SerializeAsString(), false).ok();
 }
 
 }  // namespace
 
-absl::Status CheckStillLoads(const ModelFile& original, const Model& result, bool also_optimized) {
+absl::Status CheckStillLoads(const runner::Runtime& runtime, const ModelFile& original, const Model& result,
+                             bool also_optimized) {
   TensorTable table;
   onnx::ModelProto proto = Export(result, table);
   const std::string bytes = WithoutWeights(std::move(proto), table);
   for (const bool optimize : {false, true}) {
-    absl::Status status = optimize && !also_optimized ? absl::OkStatus() : Load(bytes, optimize);
-    if (status.ok() || absl::IsUnavailable(status)) continue;
-    const bool is_ours = Load(WithoutWeights(original.proto, original.tensors), optimize).ok() &&
-                         (result.opset() == 0 || KnowsOpset(result.opset()));
+    absl::Status status = optimize && !also_optimized ? absl::OkStatus() : Load(runtime, bytes, optimize);
+    if (status.ok()) continue;
+    const bool is_ours = Load(runtime, WithoutWeights(original.proto, original.tensors), optimize).ok() &&
+                         (result.opset() == 0 || KnowsOpset(runtime, result.opset()));
     return is_ours ? status : absl::OkStatus();
   }
   return absl::OkStatus();

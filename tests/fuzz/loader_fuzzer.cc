@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "onnx_fuse/fuse.h"
+#include "src/runner/runtime.h"
 
 // ONNX Runtime never frees its description of the processor.
 extern "C" const char* __lsan_default_suppressions() {  // NOLINT(bugprone-reserved-identifier)
@@ -11,6 +12,8 @@ extern "C" const char* __lsan_default_suppressions() {  // NOLINT(bugprone-reser
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  // Keeps one worker for all trial loads.
+  static const auto kWarmRuntime = onnx_fuse::runner::Runtime::Start({.library = "bundled"}).value();
   const auto require = [](bool holds, const absl::Status& status) {
     if (holds) return;
     std::cerr << status << '\n';

@@ -12,10 +12,13 @@
 #include "onnx/checker.h"
 #include "src/io/load.h"
 #include "src/ir/print.h"
-#include "src/runner/session.h"
+#include "src/runner/runtime.h"
 
 namespace onnx_fuse::testing {
 namespace {
+
+// While this lives, the trial loads of all tests share one worker.
+const absl::StatusOr<runner::Runtime> kWarmRuntime = runner::Runtime::Start({.library = "bundled"});
 
 template <typename T>
 T OrThrow(absl::StatusOr<T> result) {
