@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "onnx_fuse/rewriter.h"
 #include "passes/simplify/passes.h"
+#include "passes/simplify/seals.h"
 #include "src/ir/editor.h"
 #include "src/ir/infer.h"
 #include "src/ir/proto.h"
@@ -50,7 +51,8 @@ void BindAttributes(NodeList& nodes, const std::map<std::string, onnx::Attribute
 
 class Inliner {
  public:
-  Inliner(Model& model, bool keep_kernels) : model_(model), keep_kernels_(keep_kernels) {
+  Inliner(Model& model, bool keep_kernels)
+      : model_(model), keep_kernels_(keep_kernels), edited_(EditedFusedNodes(model)) {
     for (const onnx::FunctionProto& function : model.header().functions())
       functions_[NameOf(function)] = &function;
   }
@@ -72,7 +74,8 @@ class Inliner {
 
  private:
   bool ShouldInline(const Node& node) const {
-    const bool may_have_kernel = node.domain() == kFusedDomain || node.domain() == kMicrosoftDomain;
+    const bool may_have_kernel =
+        (node.domain() == kFusedDomain && !edited_.contains(&node)) || node.domain() == kMicrosoftDomain;
     return !node.domain().empty() && !(keep_kernels_ && may_have_kernel) && functions_.contains(Callee(node));
   }
 
@@ -152,11 +155,13 @@ class Inliner {
     }
     google::protobuf::erase_if(*header.mutable_opset_import(),
                                [&](const auto& opset) { return domains.contains(opset.domain()); });
+    if (model_.opset(kFusedDomain) == 0) DropSeals(model_);
     return absl::OkStatus();
   }
 
   Model& model_;
   bool keep_kernels_;
+  absl::flat_hash_set<const Node*> edited_;
   std::map<Name, const onnx::FunctionProto*> functions_;
   std::map<Name, double> sizes_;
 };

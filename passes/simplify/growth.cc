@@ -4,8 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "onnx/onnx_pb.h"
-#include "src/ir/editor.h"
+#include "src/ir/metadata.h"
 
 namespace onnx_fuse {
 namespace {
@@ -24,25 +23,19 @@ int64_t ConstantBytes(const Model& model) {
   return bytes;
 }
 
-auto& Metadata(Model& model) { return *Editor::Header(model).mutable_metadata_props(); }
-auto FindNote(Model& model) {
-  return std::ranges::find(Metadata(model), kLeftKey, &onnx::StringStringEntryProto::key);
-}
-
 }  // namespace
 
 void RecountGrowth(Model& model, PassContext& context) {
   const int64_t bytes = ConstantBytes(model);
-  const auto note = FindNote(model);
-  const bool is_noted = note != Metadata(model).end();
+  const std::string* note = FindMetadata(model, kLeftKey);
   if (!context.growth) {
     uint32_t noted = 0;
-    const bool inherited = is_noted && absl::SimpleAtoi(note->value(), &noted);
+    const bool inherited = note != nullptr && absl::SimpleAtoi(*note, &noted);
     const int64_t budget = BudgetFor(bytes);
     context.growth = {.limit = bytes + (inherited ? std::min<int64_t>(noted, budget) : budget),
                       .inherited = inherited};
   }
-  if (is_noted && !context.growth->inherited) Metadata(model).erase(note);
+  if (!context.growth->inherited) EraseMetadata(model, kLeftKey);
   context.growth->left = std::max<int64_t>(context.growth->limit - bytes, 0);
 }
 
@@ -53,10 +46,7 @@ bool Afford(Model& model, PassContext& context, int64_t bytes) {
     context.growth->left -= bytes;
     return true;
   }
-  const auto note = FindNote(model);
-  onnx::StringStringEntryProto& entry = note == Metadata(model).end() ? *Metadata(model).Add() : *note;
-  entry.set_key(kLeftKey);
-  entry.set_value(absl::StrCat(context.growth->left));
+  MetadataEntry(model, kLeftKey) = absl::StrCat(context.growth->left);
   return false;
 }
 
