@@ -11,6 +11,7 @@
 #include "passes/fuse/hand_over.h"
 #include "passes/fuse/packing.h"
 #include "passes/fuse/passes.h"
+#include "passes/simplify/seals.h"
 
 namespace onnx_fuse {
 namespace fuse {
@@ -65,6 +66,7 @@ class Fusion {
     for (const Source& source : lowered.inputs)
       spec.inputs.push_back(source.is_packed() ? Packed(source, *region[0]) : source.value);
     Node& fused = Rewriter(region).Add(std::move(spec));
+    Seal(fused);
     if (context_.options.debug) {
       context_.Trace(fmt::format("fused {} nodes from {} into {} ({})", region.size(), region[0]->name(),
                                  fused.name(), Kind(lowered.program)));
