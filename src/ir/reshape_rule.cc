@@ -82,15 +82,22 @@ class ReshapeRule {
   bool IsItself(size_t axis) const {
     const Dim& size = target_[axis];
     if (size.is_constant()) return size.value() >= 0;
-    // A 0 that copies another size changes the count, unless a second size is 0 and the result is empty
-    // anyway.
-    if (keeps_count_ && (size.IsAtLeast(0) || !size.HasUnknown() || Has(size))) return true;
-    // With a -1 elsewhere it cannot be -1 too.
-    if (!size.IsAtLeast(0) && !Has(size) && !divides_) return false;
+    // It cannot be -1 if the count is kept without that, or if another size is.
+    const bool is_counted = keeps_count_ && (size.IsAtLeast(0) || !size.HasUnknown() || Has(size));
+    if (!is_counted && !size.IsAtLeast(0) && !Has(size) && !divides_) return false;
+    // A 0 that copies another size changes the count, unless the result is empty anyway.
+    if (is_counted && !MayBeEmptyElsewhere(axis)) return true;
     if (!zero_copies_ || axis >= input_.size()) return true;
     return std::ranges::all_of(Factors(size, input_), [&](const Dim& factor) {
       return IsZeroWith(input_[axis], factor) || FailsWithZero(factor);
     });
+  }
+
+  bool MayBeEmptyElsewhere(size_t axis) const {
+    for (size_t i = 0; i < std::min(input_.size(), target_.size()); ++i) {
+      if (i != axis && !target_[i].IsAtLeast(1) && !input_[i].IsAtLeast(1)) return true;
+    }
+    return false;
   }
 
   bool Has(const Dim& size) const { return std::ranges::count(input_, size) > 0; }
