@@ -38,8 +38,7 @@ struct Stored {
 
 Stored StoredWeight(Draft& draft, const Dims& dims, int axis, int64_t depth, bool per_channel) {
   const Type type = draft.OneOf({Type::kI8, Type::kI8, Type::kU8});
-  // Without VNNI, ONNX Runtime saturates on full-range signed weights.
-  const int64_t reach = type == Type::kU8 || draft.Chance(20) ? 128 : 64;
+  const int64_t reach = type == Type::kU8 || draft.Chance(60) ? 128 : 64;
   const int64_t middle = type == Type::kU8 ? 128 : 0;
   const int64_t offset = draft.Chance(type == Type::kU8 ? 70 : 15) ? 9 : 0;
   const Dims each = per_channel ? Dims{dims[axis]} : Dims{};

@@ -7,8 +7,9 @@
 #include "onnx_fuse/fuse.h"
 #include "onnx_fuse/ops_library.h"
 #include "src/ir/print.h"
-#include "src/runner/session.h"
+#include "src/runner/runtime.h"
 #include "tests/differential/encode.h"
+#include "tests/differential/exact_products.h"
 #include "tests/differential/setting.h"
 #include "tests/differential/shapes.h"
 
@@ -75,7 +76,7 @@ class Trial {
   // ONNX Runtime's own optimizer stays off: it crashes on some of the originals.
   absl::StatusOr<std::vector<runner::Tensor>> Run(std::string_view model,
                                                   const runner::SessionOptions& options) const {
-    absl::StatusOr<runner::Session> session = runner::Session::FromBytes(model, options);
+    absl::StatusOr<runner::Session> session = runner::Session::FromBytes(WithExactProducts(model), options);
     if (!session.ok()) return session.status();
     std::vector<runner::Input> inputs;
     inputs.reserve(feeds_.size());
@@ -183,6 +184,8 @@ void Bisect(std::span<const Graph> graphs, uint64_t first, const Setting& settin
 }  // namespace
 
 void TryGraphs(uint64_t first, uint64_t end, Tally& tally) {
+  // Keeps one worker for all trial loads.
+  thread_local const runner::Runtime kWarmRuntime = runner::Runtime::Start({.library = "bundled"}).value();
   const Setting setting(first / kGraphsPerModel);
   std::vector<Graph> graphs;
   for (uint64_t seed = first; seed < end; ++seed) graphs.push_back(setting.Generate(seed, kAllMoves));
