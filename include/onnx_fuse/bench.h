@@ -1,9 +1,10 @@
 // Times one model, or two against each other, with all of ONNX Runtime's optimizations on.
-#ifndef ONNX_FUSE_BENCH_H_
-#define ONNX_FUSE_BENCH_H_
+#ifndef ONNX_FUSE_INCLUDE_ONNX_FUSE_BENCH_H_
+#define ONNX_FUSE_INCLUDE_ONNX_FUSE_BENCH_H_
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,8 @@ struct BenchResult {
   Spread speedup;                 // The baseline's time over the candidate's, round by round.
   std::vector<OpTime> ops;        // Slowest first.
   std::vector<LayerTime> layers;  // In graph order.
+  // Set if the inputs are a decoder's prompt: the same for the token that follows it.
+  std::shared_ptr<const BenchResult> next_token;
 };
 
 absl::StatusOr<BenchResult> Bench(const std::filesystem::path& baseline,
@@ -61,4 +64,4 @@ std::string Render(const BenchResult& result, ResultFormat format);
 
 }  // namespace onnx_fuse
 
-#endif  // ONNX_FUSE_BENCH_H_
+#endif  // ONNX_FUSE_INCLUDE_ONNX_FUSE_BENCH_H_

@@ -1,5 +1,5 @@
-#ifndef ONNX_FUSE_LAYER_TIME_H_
-#define ONNX_FUSE_LAYER_TIME_H_
+#ifndef ONNX_FUSE_INCLUDE_ONNX_FUSE_LAYER_TIME_H_
+#define ONNX_FUSE_INCLUDE_ONNX_FUSE_LAYER_TIME_H_
 
 #include <string>
 #include <vector>
@@ -16,6 +16,13 @@ struct LayerTime {
   double candidate_seconds = 0;
 };
 
+// "/layer.0/Add and 11 before it"
+inline std::string OriginalNodesText(const LayerTime& layer) {
+  const std::vector<std::string>& names = layer.original_nodes;
+  if (names.empty()) return layer.node;
+  return names.back() + (names.size() > 1 ? " and " + std::to_string(names.size() - 1) + " before it" : "");
+}
+
 }  // namespace onnx_fuse
 
-#endif  // ONNX_FUSE_LAYER_TIME_H_
+#endif  // ONNX_FUSE_INCLUDE_ONNX_FUSE_LAYER_TIME_H_

@@ -37,6 +37,16 @@ int64_t CountElementwiseInBody(const Node& call) {
   return std::max<int64_t>(count, 0);
 }
 
+// For each value of the program: which input it is, or -1.
+std::vector<int> InputIndices(const program::Program& code) {
+  std::vector<int> indices(code.instructions.size());
+  int inputs = 0;
+  std::ranges::transform(code.instructions, indices.begin(), [&](const program::Instruction& step) {
+    return step.op == program::Op::kInput ? inputs++ : -1;
+  });
+  return indices;
+}
+
 }  // namespace
 
 bool IsElementwise(const Node& node) {
@@ -59,14 +69,22 @@ std::optional<program::Program> ProgramOf(const Node& node) {
 
 std::vector<std::pair<int, int>> GatheredInputs(const program::Program& code) {
   std::vector<std::pair<int, int>> gathers;
-  std::vector<int> input_of;
-  int inputs = 0;
+  const std::vector<int> input_of = InputIndices(code);
   for (const program::Instruction& step : code.instructions) {
-    input_of.push_back(step.op == program::Op::kInput ? inputs++ : -1);
     if (step.op == program::Op::kGather)
       gathers.emplace_back(input_of[step.operands[0]], input_of[step.operands[1]]);
   }
   return gathers;
+}
+
+std::vector<int> BlockScaleInputs(const program::Program& code) {
+  std::vector<int> scales;
+  const std::vector<int> input_of = InputIndices(code);
+  for (const program::Instruction& step : code.instructions) {
+    if (step.op == program::Op::kMatMulBlocked || step.op == program::Op::kGatherBlocked)
+      scales.push_back(input_of[step.operands[2]]);
+  }
+  return scales;
 }
 
 std::string OpLabel(const Node& node) {

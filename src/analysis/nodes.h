@@ -24,6 +24,9 @@ std::optional<program::Program> ProgramOf(const Node& node);
 // The inputs of a fused node that a Gather reads directly, as (table, indices). -1 is a computed operand.
 std::vector<std::pair<int, int>> GatheredInputs(const program::Program& code);
 
+// The inputs that hold the scales of blocked weights. They have a narrow type only if that loses nothing.
+std::vector<int> BlockScaleInputs(const program::Program& code);
+
 // "Add", "com.microsoft.Gelu", or "onnx_fuse.Fused" for every fused node.
 std::string OpLabel(const Node& node);
 // "float[batch,768]"

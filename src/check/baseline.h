@@ -16,14 +16,12 @@ class Prober {
  public:
   explicit Prober(Execution& execution);
 
-  absl::StatusOr<Outputs> Run(const inputs::Feed& feed);
+  absl::StatusOr<inputs::Outcome> operator()(const inputs::Feed& feed);
 
  private:
   Execution& execution_;
   std::optional<Execution> guarded_;
 };
-
-inputs::Outcome OutcomeOf(const Outputs& outputs);
 
 // The cases of a check, and what the original gives for each.
 struct Baseline {
@@ -34,6 +32,7 @@ struct Baseline {
   std::vector<std::string> descriptions;
   std::vector<inputs::Feed> feeds;
   std::vector<Outputs> outputs;
+  size_t steps = 0;  // So many of the last cases continue a decoder's prompt.
 };
 
 // The outputs of `model` that `known` has too, each once.

@@ -40,6 +40,38 @@ std::vector<BenchResult::OpTime> TimeByOp(const Profile& baseline, const Profile
   return ops;
 }
 
+absl::StatusOr<BenchResult> MeasureCase(std::vector<check::Execution>& models, const inputs::Case& timed,
+                                        const runner::Runtime& runtime, const BenchOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<check::Laps> laps,
+                        check::Race(models, timed.feed, options.seconds, kMinRounds));
+
+  BenchResult result{models[0].subject().path().string(),
+                     "",
+                     runtime.version(),
+                     timed.description,
+                     options.threads,
+                     static_cast<int>(laps[0].size()),
+                     check::SpreadOf(laps[0])};
+  if (models.size() > 1) {
+    result.candidate = models[1].subject().path().string();
+    result.candidate_seconds = check::SpreadOf(laps[1]);
+    result.speedup = check::Speedup(laps[0], laps[1]);
+  }
+  if (!options.profile) return result;
+  std::vector<Profile> profiles;
+  for (size_t i = 0; i < models.size(); ++i) {
+    models[i].Close();
+    absl::StatusOr<Profile> profile =
+        check::MakeProfile(models[i], timed.feed, check::SpreadOf(laps[i]).median);
+    if (!profile.ok()) return NameFile(models[i].subject().path(), profile.status());
+    profiles.push_back(*std::move(profile));
+  }
+  const Profile* candidate = models.size() > 1 ? &profiles[1] : nullptr;
+  result.ops = TimeByOp(profiles[0], candidate);
+  result.layers = check::TimeByLayer(profiles[0], candidate);
+  return result;
+}
+
 // For one model or two.
 absl::StatusOr<BenchResult> Measure(const std::vector<std::filesystem::path>& paths,
                                     const BenchOptions& options) {
@@ -52,33 +84,13 @@ absl::StatusOr<BenchResult> Measure(const std::vector<std::filesystem::path>& pa
                           check::InService(subjects[i], options.ops_library, options.threads));
     models.push_back(std::move(model));
   }
-  ABSL_ASSIGN_OR_RETURN(const inputs::Case timed,
-                        check::FindTimedCase(models[0], options.inputs,
-                                             FixedSizes(subjects[0].model(), subjects.back().model())));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<check::Laps> laps,
-                        check::Race(models, timed.feed, options.seconds, kMinRounds));
-
-  BenchResult result{paths[0].string(),       "",
-                     runtime.version(),       timed.description,
-                     options.threads,         static_cast<int>(laps[0].size()),
-                     check::SpreadOf(laps[0])};
-  if (paths.size() > 1) {
-    result.candidate = paths[1].string();
-    result.candidate_seconds = check::SpreadOf(laps[1]);
-    result.speedup = check::Speedup(laps[0], laps[1]);
-  }
-  if (!options.profile) return result;
-  std::vector<Profile> profiles;
-  for (size_t i = 0; i < paths.size(); ++i) {
-    models[i].Close();
-    absl::StatusOr<Profile> profile =
-        check::MakeProfile(models[i], timed.feed, check::SpreadOf(laps[i]).median);
-    if (!profile.ok()) return NameFile(paths[i], profile.status());
-    profiles.push_back(*std::move(profile));
-  }
-  const Profile* candidate = paths.size() > 1 ? &profiles[1] : nullptr;
-  result.ops = TimeByOp(profiles[0], candidate);
-  result.layers = check::TimeByLayer(profiles[0], candidate);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<inputs::Case> cases,
+                        check::FindTimedCases(models[0], options.inputs,
+                                              FixedSizes(subjects[0].model(), subjects.back().model())));
+  ABSL_ASSIGN_OR_RETURN(BenchResult result, MeasureCase(models, cases.front(), runtime, options));
+  if (cases.size() == 1) return result;
+  ABSL_ASSIGN_OR_RETURN(BenchResult next, MeasureCase(models, cases.back(), runtime, options));
+  result.next_token = std::make_shared<BenchResult>(std::move(next));
   return result;
 }
 

@@ -46,9 +46,12 @@ CheckResult::Step SpeedGate(const Subject& original, const Subject& candidate, c
       Bench(original.path(), candidate.path(),
             {inputs, options.ops_library, options.threads, 3, false, options.runtime});
   if (!timed.ok()) return {"min-speedup", false, std::string(timed.status().message())};
+  const std::string next =
+      timed->next_token ? fmt::format(". The next token is at {:.2f}x", timed->next_token->speedup.median)
+                        : "";
   return {"min-speedup", timed->speedup.median >= *options.min_speedup,
-          fmt::format("{:.2f}x ({:.2f} to {:.2f}) on {}; the minimum is {}x", timed->speedup.median,
-                      timed->speedup.low, timed->speedup.high, timed->inputs, *options.min_speedup)};
+          fmt::format("{:.2f}x ({:.2f} to {:.2f}) on {}; the minimum is {}x{}", timed->speedup.median,
+                      timed->speedup.low, timed->speedup.high, timed->inputs, *options.min_speedup, next)};
 }
 
 absl::StatusOr<CheckResult> RunChecks(const Subject* original, const std::filesystem::path& path,

@@ -31,6 +31,11 @@ class Execution {
     return changed;
   }
 
+  // The same way to run another model, without the edits that were added.
+  Execution On(const Subject& subject) const {
+    return {subject, options_, draws_ ? edits_.front() : nullptr};
+  }
+
   Execution Optimized() const {
     Execution changed = Copy();
     changed.options_.optimize = true;

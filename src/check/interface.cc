@@ -70,10 +70,12 @@ class Differ {
     const Type old_type = DeclaredType(before);
     const Type new_type = DeclaredType(after);
     const bool gains_rank = !old_type.shape && options_.input_shapes.contains(before.name());
+    // The original may declare an output otherwise than its graph computes it.
+    const bool is_corrected = !is_input && before.shape() && ShapeFits(before.type(), new_type, false);
     const bool both_typed =
         old_type.element != ElementType::kUnknown && new_type.element != ElementType::kUnknown;
     if ((both_typed && old_type.element != new_type.element) ||
-        (!gains_rank && !ShapeFits(old_type, new_type, is_input))) {
+        (!gains_rank && !is_corrected && !ShapeFits(old_type, new_type, is_input))) {
       changes.push_back(fmt::format("{} '{}' was {} and is {}", is_input ? "input" : "output", before.name(),
                                     analysis::TypeText(old_type), analysis::TypeText(new_type)));
     }

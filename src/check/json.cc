@@ -38,6 +38,7 @@ std::string RenderJson(const CheckResult& result) {
 std::string RenderJson(const BenchResult& result) {
   Json json = document::JsonHeader("onnx-fuse-bench", 1);
   to_json(json, result);
+  json["next_token"] = result.next_token ? Json(*result.next_token) : Json();
   return document::Dump(json);
 }
 

@@ -6,6 +6,7 @@
 #include "fmt/format.h"
 #include "fmt/ranges.h"
 #include "src/check/baseline.h"
+#include "src/check/control_flow.h"
 #include "src/check/divergence.h"
 #include "src/check/edits.h"
 #include "src/check/gates.h"
@@ -263,9 +264,9 @@ class Judge {
     }
     if (outputs.empty() || (result_.divergence && !unstable_case)) return;
     const size_t index = unstable_case.value_or(0);
+    const Inquiry inquiry{original_, candidate, {baseline_.feeds[index]}, outputs, options_};
     const absl::StatusOr<Stages> stages =
-        CompareStages({original_, candidate, {baseline_.feeds[index]}, outputs, options_}, rounding,
-                      mode.library.empty() ? Rigor::kAmongMany : Rigor::kLenient);
+        CompareStages(inquiry, rounding, mode.library.empty() ? Rigor::kAmongMany : Rigor::kLenient);
     for (Row& row : findings.rows) {
       if (std::ranges::count(outputs, row.name) == 0 || !row.passed) continue;
       const size_t unstable = findings.verdicts[row.name].unstable.size();
@@ -287,7 +288,7 @@ class Judge {
       }
     }
     if (!stages.ok() || !stages->first_wrong) return;
-    if (!result_.divergence) result_.divergence = stages->first_wrong;
+    if (!result_.divergence) result_.divergence = LookInside(inquiry, *stages->first_wrong);
     SaveFailingInput(index);
   }
 
@@ -304,9 +305,9 @@ class Judge {
     const size_t index = findings.verdicts.at(*wrong).wrong.front();
     SaveFailingInput(index);
     if (wants_gates()) return;
-    const absl::StatusOr<CheckResult::Divergence> found =
-        FindDivergence({original_, candidate, {baseline_.feeds[index]}, {*wrong}, options_});
-    if (found.ok()) result_.divergence = *found;
+    const Inquiry inquiry{original_, candidate, {baseline_.feeds[index]}, {*wrong}, options_};
+    const absl::StatusOr<CheckResult::Divergence> found = FindDivergence(inquiry);
+    if (found.ok()) result_.divergence = LookInside(inquiry, *found);
     if (!found.ok()) Note(fmt::format("No diverging node was found: {}", found.status().message()));
   }
 

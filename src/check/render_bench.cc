@@ -64,29 +64,23 @@ Table LayerTable(const BenchResult& result) {
   layers.resize(std::min(layers.size(), kShown));
   Table table{Joined(times.Header(), {"Kind", "Nodes"}), std::string(times.Header().size(), 'r') + "ll"};
   for (const LayerTime& layer : layers) {
-    const std::vector<std::string>& names = layer.original_nodes;
-    const std::string more = names.size() > 1 ? fmt::format(" and {} before it", names.size() - 1) : "";
-    table.rows.push_back(
-        Joined(times.Row(layer), {layer.kind, (names.empty() ? layer.node : names.back()) + more}));
+    table.rows.push_back(Joined(times.Row(layer), {layer.kind, OriginalNodesText(layer)}));
   }
   return table;
 }
 
-}  // namespace
-
-std::string Render(const BenchResult& result, ResultFormat format) {
-  if (format == ResultFormat::kJson) return check::RenderJson(result);
-  document::Document page = check::NewDocument(format);
+// `label` is empty unless the result is one of a decoder's two.
+void Write(const BenchResult& result, std::string_view label, document::Document& page) {
   const auto row = [](const char* role, const std::string& model, const BenchResult::Spread& time) {
     return Cells{role, model, Seconds(time.median), Seconds(time.low), Seconds(time.high)};
   };
   if (result.candidate.empty()) {
     const BenchResult::Spread& time = result.baseline_seconds;
-    page.Heading(1, fmt::format("A run of {} takes {} ({} to {})", result.baseline, Seconds(time.median),
-                                Seconds(time.low), Seconds(time.high)));
+    page.Heading(1, fmt::format("{}A run of {} takes {} ({} to {})", label, result.baseline,
+                                Seconds(time.median), Seconds(time.low), Seconds(time.high)));
   } else {
     const BenchResult::Spread& speedup = result.speedup;
-    page.Heading(1, fmt::format("Speedup {:.2f}x ({:.2f} to {:.2f}){}", speedup.median, speedup.low,
+    page.Heading(1, fmt::format("{}Speedup {:.2f}x ({:.2f} to {:.2f}){}", label, speedup.median, speedup.low,
                                 speedup.high, speedup.low <= 1 && 1 <= speedup.high ? ", within noise" : ""));
     page.Add({{"", "Model", "Median", "10th pct", "90th pct"},
               "llrrr",
@@ -102,6 +96,15 @@ std::string Render(const BenchResult& result, ResultFormat format) {
   page.Add(OpTable(result));
   if (!result.layers.empty()) page.Heading(2, "The slowest layers");
   page.Add(LayerTable(result));
+}
+
+}  // namespace
+
+std::string Render(const BenchResult& result, ResultFormat format) {
+  if (format == ResultFormat::kJson) return check::RenderJson(result);
+  document::Document page = check::NewDocument(format);
+  Write(result, result.next_token ? "Prompt: " : "", page);
+  if (result.next_token) Write(*result.next_token, "Next token: ", page);
   return std::move(page).Finish();
 }
 

@@ -16,17 +16,31 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr char kRuntimeDomain[] = "onnxruntime.private";
+
 // ONNX Runtime's optimizer writes two operators of its own without their domain.
-void MoveRuntimeOps(onnx::GraphProto& graph, int opset) {
+// Returns whether there are any.
+bool MoveRuntimeOps(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, int opset) {
   constexpr int kFirstWithLayerNormalization = 17;
-  for (onnx::NodeProto& node : *graph.mutable_node()) {
+  bool moved = false;
+  for (onnx::NodeProto& node : nodes) {
     const bool is_private = node.op_type() == "SimplifiedLayerNormalization" ||
                             (node.op_type() == "LayerNormalization" && opset < kFirstWithLayerNormalization);
-    if (is_private && node.domain().empty()) node.set_domain(kMicrosoftDomain);
+    if (is_private && node.domain().empty()) {
+      node.set_domain(kRuntimeDomain);
+      moved = true;
+    }
     for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) MoveRuntimeOps(*attribute.mutable_g(), opset);
+      if (attribute.has_g()) moved |= MoveRuntimeOps(*attribute.mutable_g()->mutable_node(), opset);
     }
   }
+  return moved;
+}
+
+void ImportRuntimeDomain(auto& model_or_function) {
+  onnx::OperatorSetIdProto& opset = *model_or_function.add_opset_import();
+  opset.set_domain(kRuntimeDomain);
+  opset.set_version(1);
 }
 
 }  // namespace
@@ -43,14 +57,27 @@ absl::StatusOr<std::unique_ptr<Model>> ImportExpanded(const ModelFile& file) try
 }
 
 absl::StatusOr<Subject> Subject::Load(const fs::path& path, const runner::Runtime& runtime) {
+  absl::StatusOr<ModelFile> file = ReadModelFile(path);
+  if (!file.ok()) return NameFile(path, absl::InvalidArgumentError(file.status().message()));
+  return Make(path, *std::move(file), runtime);
+}
+
+absl::StatusOr<Subject> Subject::Edited(const Edit& edit) const {
+  ModelFile file;
+  file.proto = Export(*model_, file.tensors);
+  ABSL_RETURN_IF_ERROR(edit(file));
+  ABSL_ASSIGN_OR_RETURN(Subject edited, Make(path_, std::move(file), runtime_));
+  edited.is_edited_ = true;
+  return edited;
+}
+
+absl::StatusOr<Subject> Subject::Make(const fs::path& path, ModelFile file, const runner::Runtime& runtime) {
   Subject subject;
   subject.runtime_ = runtime;
   subject.path_ = path;
-  absl::StatusOr<ModelFile> file = ReadModelFile(path);
-  if (!file.ok()) return NameFile(path, absl::InvalidArgumentError(file.status().message()));
-  absl::StatusOr<std::unique_ptr<Model>> model = Import(file->proto, file->tensors);
+  absl::StatusOr<std::unique_ptr<Model>> model = Import(file.proto, file.tensors);
   if (!model.ok()) return NameFile(path, absl::DataLossError(model.status().message()));
-  subject.file_ = *std::move(file);
+  subject.file_ = std::move(file);
   subject.expanded_ = subject.model_ = *std::move(model);
   if (!subject.file_.proto.functions().empty()) {
     // If a function is broken, ONNX Runtime will say how.
@@ -70,7 +97,13 @@ bool Subject::has_fused_nodes() const {
 absl::Status Subject::Validate() const {
   try {
     onnx::ModelProto proto = file_.proto;
-    if (model_->opset(kMicrosoftDomain) > 0) MoveRuntimeOps(*proto.mutable_graph(), model_->opset());
+    if (model_->opset(kMicrosoftDomain) > 0) {
+      ImportRuntimeDomain(proto);
+      MoveRuntimeOps(*proto.mutable_graph()->mutable_node(), model_->opset());
+      for (onnx::FunctionProto& function : *proto.mutable_functions()) {
+        if (MoveRuntimeOps(*function.mutable_node(), model_->opset())) ImportRuntimeDomain(function);
+      }
+    }
     onnx::checker::check_model(proto);
     return absl::OkStatus();
   } catch (const std::exception& error) {
@@ -82,7 +115,7 @@ absl::Status Subject::Validate() const {
 absl::StatusOr<runner::RemoteSession> Subject::Open(const runner::SessionOptions& options,
                                                     const std::vector<Edit>& edits) const {
   const bool lacks_library = file_.requires_library && options.ops_library.empty();
-  if (edits.empty() && !IsTextModel(path_) && !lacks_library) {
+  if (edits.empty() && !is_edited_ && !IsTextModel(path_) && !lacks_library) {
     absl::StatusOr<runner::RemoteSession> session = runtime_.Open(path_, options);
     // ONNX Runtime refuses data behind symbolic links, which is how Hugging Face's cache stores it.
     const auto is_link = [](const fs::path& data) { return fs::is_symlink(data); };

@@ -26,6 +26,9 @@ class Subject {
   // Fails with DataLoss if the file holds a model whose graph is broken.
   static absl::StatusOr<Subject> Load(const std::filesystem::path& path, const runner::Runtime& runtime);
 
+  // A lasting change. `edit` sees the names and the order of model().
+  absl::StatusOr<Subject> Edited(const Edit& edit) const;
+
   const std::filesystem::path& path() const { return path_; }
   const Model& model() const { return *model_; }
   // With its functions inlined, and so with standard operators in place of fused nodes.
@@ -42,7 +45,11 @@ class Subject {
                                              const std::vector<Edit>& edits = {}) const;
 
  private:
+  static absl::StatusOr<Subject> Make(const std::filesystem::path& path, ModelFile file,
+                                      const runner::Runtime& runtime);
+
   std::filesystem::path path_;
+  bool is_edited_ = false;
   ModelFile file_;
   runner::Runtime runtime_;
   std::shared_ptr<const Model> model_;
@@ -57,8 +64,7 @@ absl::StatusOr<std::unique_ptr<Model>> ImportExpanded(const ModelFile& file);
 absl::StatusOr<std::filesystem::path> LibraryFor(const Subject& subject,
                                                  const std::filesystem::path& library);
 
-// The tensors of each output, by name.
-using Outputs = std::map<std::string, std::vector<Tensor>>;
+using inputs::Outputs;
 using Runs = std::vector<Outputs>;  // For each case.
 
 // The part of a feed that the model has inputs for, since dropping outputs can cost it some.

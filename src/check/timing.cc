@@ -26,16 +26,12 @@ absl::StatusOr<Execution> InService(const Subject& subject, const std::filesyste
   return Execution(subject, {.optimize = true, .threads = threads, .ops_library = library}, nullptr);
 }
 
-absl::StatusOr<inputs::Case> FindTimedCase(Execution& execution, const TestInputs& given,
-                                           const inputs::Shapes& pinned) {
+absl::StatusOr<std::vector<inputs::Case>> FindTimedCases(Execution& execution, const TestInputs& given,
+                                                         const inputs::Shapes& pinned) {
   const Subject& subject = execution.subject();
   if (const absl::Status status = execution.Open(); !status.ok()) return NameFile(subject.path(), status);
   Prober prober(execution);
-  const auto probe = [&](const inputs::Feed& feed) -> absl::StatusOr<inputs::Outcome> {
-    ABSL_ASSIGN_OR_RETURN(const Outputs outputs, prober.Run(feed));
-    return OutcomeOf(outputs);
-  };
-  absl::StatusOr<inputs::Case> found = inputs::FindBenchCase(subject.expanded(), given, pinned, probe);
+  auto found = inputs::FindBenchCases(subject.expanded(), given, pinned, std::ref(prober));
   if (!found.ok()) return NameFile(subject.path(), found.status());
   return found;
 }

@@ -14,9 +14,10 @@ namespace onnx_fuse::check {
 absl::StatusOr<Execution> InService(const Subject& subject, const std::filesystem::path& ops_library,
                                     int threads);
 
-// The first given case, or one at sizes that are usual in service. Errors name the model.
-absl::StatusOr<inputs::Case> FindTimedCase(Execution& execution, const TestInputs& given,
-                                           const inputs::Shapes& pinned);
+// The first given case, or one at sizes that are usual in service, and after a decoder's prompt its next
+// token. Errors name the model.
+absl::StatusOr<std::vector<inputs::Case>> FindTimedCases(Execution& execution, const TestInputs& given,
+                                                         const inputs::Shapes& pinned);
 
 // The seconds of a run in each round.
 using Laps = std::vector<double>;

@@ -77,7 +77,13 @@ bool IsRandomOp(std::string_view op_type) {
 ModelTraits::ModelTraits(const Model& expanded, const Model& stored) {
   stored.ForEachNode([&](const Node& node) {
     const auto code = analysis::ProgramOf(node);
-    if (!code || !program::UsesBFloat16Products(*code)) return;
+    if (!code) return;
+    for (const int index : analysis::BlockScaleInputs(*code)) {
+      const Value* scales = node.input(index);
+      if (scales != nullptr && scales->element_type() == ElementType::kBfloat16)
+        unrounded_weights_.insert(scales->name());
+    }
+    if (!program::UsesBFloat16Products(*code)) return;
     for (const Value* output : node.outputs()) {
       if (output != nullptr) bfloat16_results_.insert(output->name());
     }
@@ -121,7 +127,8 @@ Traits ModelTraits::OfOperands(const Node& node) const {
 }
 
 void ModelTraits::AddType(const Value& value, bool is_computed, Traits& traits) const {
-  const Grade grade = GradeOf(value.element_type());
+  const Grade grade =
+      unrounded_weights_.contains(value.name()) ? Grade::kFloat32 : GradeOf(value.element_type());
   // Where kernels multiply in bfloat16, that type only carries their operands.
   if (grade == Grade::kBfloat16 && !bfloat16_results_.empty()) {
     traits.bfloat16_products = true;

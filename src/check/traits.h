@@ -57,6 +57,7 @@ class ModelTraits {
   void AddType(const Value& value, bool is_computed, Traits& traits) const;
 
   std::set<std::string_view> bfloat16_results_;
+  std::set<std::string_view> unrounded_weights_;  // Narrow, but with all that float32 held.
   absl::flat_hash_map<std::string_view, Traits> values_;
   std::set<std::string> random_values_;
   int64_t quantized_weights_ = 0;

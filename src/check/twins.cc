@@ -123,6 +123,13 @@ void NudgeWeights(Model& model, const ModelTraits& traits, Nudger nudge, bool se
   });
 }
 
+// An accuracy level lets a runtime round a product's operand to 8 bits, but does not oblige it to.
+void DropAccuracyLevels(Model& model) {
+  model.ForEachNode([](Node& node) {
+    if (node.Int("accuracy_level", 0) > 1) Rewriter::SetAttribute(node, {"accuracy_level", int64_t{0}});
+  });
+}
+
 // Rounds float32 operands to a narrower type, where they are read.
 class Narrower {
  public:
@@ -170,7 +177,7 @@ class Narrower {
 
   static int RoundedOperandsOfProduct(const Node& node) {
     const std::string& op = node.op_type();
-    if (op == "MatMul" || op == "Gemm" || op == "FusedMatMul" || op == "Einsum") return 2;
+    if (IsAnyOf(node, {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"}) || op == "FusedMatMul") return 2;
     return op.ends_with("Attention") ? 3 : 0;
   }
 
@@ -237,6 +244,7 @@ Twin::Twin(const Execution& original, const Subject& candidate, const Recipe& re
       draw_(draw),
       execution_(original.With(Rewriting([&candidate, recipe, draw, nudge = nudge_](Model& model) {
         const ModelTraits traits(model, model);
+        DropAccuracyLevels(model);
         if (recipe.sites != Sites::kNone) Narrower(traits, candidate.expanded(), recipe, draw).Run(model);
         // Beside the narrow roundings, a last place of float32 would not show.
         if (recipe.sites == Sites::kNone || recipe.nudge > Grade::kFloat32)

@@ -6,6 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "src/inputs/containers.h"
+#include "src/inputs/decoder.h"
 #include "src/inputs/files.h"
 #include "src/inputs/sizes.h"
 #include "src/inputs/values.h"
@@ -17,6 +18,14 @@ constexpr Wish kCheckWishes[] = {{{2, 19, true}, 64}, {{1, 70, true}, 96}, {{3, 
 constexpr Wish kBenchWish = {{1, 128}, 256};
 constexpr Wish kImageBenchWish = {{1, 224}, 256};
 constexpr Sizes kManyShortItems = {24, 9};
+constexpr int kCheckSteps = 3;
+
+// ONNX Runtime's own kernels for this op disagree at padded positions, and may leave NaN there.
+bool HasUndefinedPadding(const Model& model) {
+  bool found = false;
+  model.ForEachNode([&](const Node& node) { found |= node.Is("GroupQueryAttention", kMicrosoftDomain); });
+  return found;
+}
 
 class Finder {
  public:
@@ -26,14 +35,23 @@ class Finder {
         pinned_(pinned),
         probe_(probe),
         inputs_(FindRoles(model)),
-        guide_(model, inputs_) {}
+        guide_(model, inputs_),
+        decoder_(Decoder::Of(model)) {}
 
   const std::vector<Input>& inputs() const { return inputs_; }
   const SizeGuide& guide() const { return guide_; }
 
+  bool is_decoder() const { return decoder_.has_value(); }
+
   // Returns the case, and its twin with tame values if it gave outputs that are not finite.
   absl::StatusOr<std::vector<Case>> Find(ValueStyle style, const Wish& wish, const InputFile& file = {}) {
     std::vector<Sizes> ladder = guide_.Ladder(wish);
+    if (style.is_prompt && decoder_) {
+      Attempt attempt{style, file};
+      ABSL_RETURN_IF_ERROR(Climb(ladder, attempt));
+      if (attempt.done) return std::move(attempt.cases);
+    }
+    style.is_prompt = false;
     if (swept_)
       ladder.insert(ladder.begin() + 1,
                     {{wish.sizes.batch, swept_->length, false, swept_->other_reading}, *swept_});
@@ -62,6 +80,25 @@ class Finder {
     return attempt.sizes.length;
   }
 
+  // Continues the first prompt that has no padding, for as long as the model agrees.
+  void AddSteps(int count, std::vector<Case>& cases) const {
+    if (!decoder_) return;
+    const auto prompt = std::ranges::find_if(cases, [&](const Case& one) {
+      return decoder_->IsPrompt(ShapesOf(one.feed)) && !decoder_->IsPadded(one.feed);
+    });
+    if (prompt == cases.end()) return;
+    const size_t first = prompt - cases.begin();
+    for (size_t last = first, step = 1; step <= count; ++step, last = cases.size() - 1) {
+      const std::optional<Feed> feed = decoder_->Next(cases[last].feed, cases[last].outputs);
+      if (!feed) return;
+      absl::StatusOr<Outcome> outcome = probe_(*feed);
+      if (!outcome.ok() || !outcome->finite) return;
+      const std::string origin = count > 1 ? absl::StrCat(" (the cache of case ", last + 1, ")") : "";
+      cases.push_back(
+          {DescribeShapes(model_, *feed) + origin, *feed, std::move(outcome->outputs), /*is_step=*/true});
+    }
+  }
+
   bool Varies(Sizes a, Sizes b) const {
     const Constraints constraints = ConstraintsFor(0, {});
     return ChooseShapes(model_, constraints, a) != ChooseShapes(model_, constraints, b);
@@ -82,13 +119,15 @@ class Finder {
   absl::Status Climb(const std::vector<Sizes>& ladder, Attempt& attempt, bool give_up_early = false) {
     // A failure whose words stay the same owes nothing to the size.
     constexpr int kMostRepeats = 24;
-    const Constraints constraints = ConstraintsFor(attempt.style.round, attempt.file.feed);
+    Constraints constraints = ConstraintsFor(attempt.style.round, attempt.file.feed);
     if (absl::Status valid = Validate(constraints, model_); !valid.ok())
       return InFile(attempt.file, valid.message());
+    if (attempt.style.is_prompt) decoder_->AskForPrompt(constraints);
     int repeats = 0;
     for (const Sizes& sizes : ladder) {
       const Shapes shapes = ChooseShapes(model_, constraints, sizes);
-      if (!attempt.tried.insert(shapes).second) continue;
+      if (!attempt.tried.insert(shapes).second || (attempt.style.is_prompt && !decoder_->IsPrompt(shapes)))
+        continue;
       if (!attempt.first_failure.empty() && refused_.contains(shapes)) continue;
       const std::string cause = attempt.last_cause;
       ABSL_RETURN_IF_ERROR(Try(shapes, attempt));
@@ -105,12 +144,14 @@ class Finder {
     bool empty = true;
     ValueStyle style = attempt.style;
     style.for_file = !attempt.file.path.empty();
+    // Padding within a cache is something else than padding after a prompt.
+    style.unpadded |= style.for_file || (decoder_ && !style.is_prompt) || HasUndefinedPadding(model_);
     for (const bool tame : {false, true}) {
       style.tame = tame;
       ABSL_ASSIGN_OR_RETURN(Feed feed, Generate(inputs_, shapes, style, attempt.file.feed));
       const absl::StatusOr<Outcome> outcome = probe_(feed);
       if (outcome.ok()) {
-        cases.emplace_back(Describe(feed, attempt.file, style), feed);
+        cases.emplace_back(Describe(feed, attempt.file, style), feed, outcome->outputs);
         empty &= outcome->empty;
       } else {
         attempt.last_cause = outcome.status().message();
@@ -157,6 +198,7 @@ class Finder {
   const Probe& probe_;
   std::vector<Input> inputs_;
   SizeGuide guide_;
+  std::optional<Decoder> decoder_;
   std::set<Shapes> refused_;
   bool tried_sweep_ = false;
   std::optional<Sizes> swept_;  // What the sweep found.
@@ -175,8 +217,8 @@ void AddAimedCases(Finder& finder, const Model* rival, ValueStyle style, std::ve
 
   const bool takes_positions = std::ranges::count(finder.inputs(), Role::kPosition, &Input::role) > 0;
   if (guide.longest_table() > 0 && (takes_positions || finder.Varies({1, 1}, {1, 2}))) {
-    const int64_t length =
-        finder.AddIfTaken({.seed = style.seed, .reach_far = true}, guide.ToTableEnds(), cases);
+    const int64_t length = finder.AddIfTaken({.seed = style.seed, .unpadded = true, .reach_far = true},
+                                             guide.ToTableEnds(), cases);
     if (length > 0 && length < guide.longest_table() / 2 - 1 && !takes_positions)
       absl::StrAppend(&cases.back().description, " (short of a table of ", guide.longest_table(), " rows)");
   }
@@ -201,24 +243,33 @@ absl::StatusOr<std::vector<Case>> FindCheckCases(const Model& model, const TestI
   std::vector<Case> cases;
   int round = 0;
   for (; round < files.size(); ++round) {
+    // A decoder gets a padded prompt, a whole one, and then tokens after a generated cache.
+    const ValueStyle style = {.seed = given.seed,
+                              .round = round,
+                              .unpadded = finder.is_decoder() && round > 0,
+                              .is_prompt = !generated || round < 2};
     absl::StatusOr<std::vector<Case>> found =
-        finder.Find({given.seed, round}, kCheckWishes[round % std::size(kCheckWishes)], files[round]);
+        finder.Find(style, kCheckWishes[round % std::size(kCheckWishes)], files[round]);
     // Later generated rounds only add to the first, unless the user chose their shapes.
     if (!found.ok() && (round == 0 || !generated || !given.shapes.empty())) return found.status();
     if (found.ok()) cases.insert(cases.end(), found->begin(), found->end());
   }
   if (generated) AddAimedCases(finder, rival, {given.seed, round}, cases);
+  finder.AddSteps(kCheckSteps, cases);
   return cases;
 }
 
-absl::StatusOr<Case> FindBenchCase(const Model& model, const TestInputs& given, const Shapes& pinned,
-                                   const Probe& probe) {
+absl::StatusOr<std::vector<Case>> FindBenchCases(const Model& model, const TestInputs& given,
+                                                 const Shapes& pinned, const Probe& probe) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<InputFile> files, ReadInputFiles(given.files, model));
   Finder finder(model, given, pinned, probe);
   const Wish& wish = finder.guide().takes_images() ? kImageBenchWish : kBenchWish;
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Case> cases,
-                        finder.Find({given.seed}, wish, files.empty() ? InputFile() : files.front()));
-  return cases.back();
+  ABSL_ASSIGN_OR_RETURN(std::vector<Case> cases,
+                        finder.Find({.seed = given.seed, .unpadded = true, .is_prompt = true}, wish,
+                                    files.empty() ? InputFile() : files.front()));
+  cases.erase(cases.begin(), cases.end() - 1);
+  finder.AddSteps(1, cases);
+  return cases;
 }
 
 }  // namespace onnx_fuse::inputs

@@ -21,6 +21,12 @@ Tensor Convert(ElementType type, std::vector<int64_t> dims, std::span<const doub
 
 }  // namespace
 
+Shapes ShapesOf(const Feed& feed) {
+  Shapes shapes;
+  for (const auto& [name, tensor] : feed) shapes[name] = tensor.dims();
+  return shapes;
+}
+
 std::vector<const Value*> RequiredInputs(const Model& model) {
   std::vector<const Value*> required;
   for (const Value* input : model.graph().inputs()) {

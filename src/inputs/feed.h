@@ -14,6 +14,10 @@ namespace onnx_fuse::inputs {
 // Tensors, and shapes, by input name.
 using Feed = std::map<std::string, Tensor>;
 using Shapes = std::map<std::string, std::vector<int64_t>>;
+// The tensors of each output, by name.
+using Outputs = std::map<std::string, std::vector<Tensor>>;
+
+Shapes ShapesOf(const Feed& feed);
 
 // The inputs that have no default.
 std::vector<const Value*> RequiredInputs(const Model& model);

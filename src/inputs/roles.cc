@@ -88,6 +88,7 @@ Role RoleOf(const Value& input, const Uses& uses) {
     return NameHas(input, {"pad", "padding"}) ? Role::kPaddingMask : Role::kMask;
   }
   if (input.rank() <= 1) {
+    if (NameHas(input, {"cache"}) && input.element_type() == ElementType::kBool) return Role::kHasCache;
     if (NameHas(input, {"sr", "sample", "sampling"}) && is_integer) return Role::kSampleRate;
     if (NameHas(input, {"len", "lens", "length", "lengths"}) && is_integer) return Role::kLength;
     if (NameHas(input, {"scale", "scales", "speed", "temperature", "rate"})) return Role::kFactor;

@@ -20,6 +20,7 @@ enum class Role {
   kCount,         // An integer that decides sizes or control flow.
   kFactor,        // A positive setting, such as a speed.
   kSampleRate,
+  kHasCache,  // The flag that tells a decoder's first run from the others.
 };
 
 struct Input {

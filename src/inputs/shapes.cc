@@ -27,6 +27,21 @@ struct Slot {
   int64_t* size;
 };
 
+bool IsCacheOf(const Node& node, int input) {
+  const auto is_pair = [&](int keys) { return input == keys || input == keys + 1; };
+  return (node.Is("GroupQueryAttention", kMicrosoftDomain) && is_pair(3)) ||
+         (node.Is("MultiHeadAttention", kMicrosoftDomain) && is_pair(6)) ||
+         (node.Is("Attention") && is_pair(4));
+}
+
+// That of an attention op which takes its queries as [batch, length, heads × size], or -1.
+int64_t HeadSize(const Node& attention) {
+  int64_t heads = attention.Int("num_heads", attention.Int("q_num_heads", 0));
+  if (attention.input(1) == nullptr)
+    heads += 2 * attention.Int("kv_num_heads", 0);  // Keys and values follow.
+  return heads > 0 ? ConstantDim(attention.input(0), 2) / heads : -1;
+}
+
 // The size that a weight dictates for an axis of the value, or -1.
 int64_t DictatedSize(const Value& value, int axis, int depth = 0) {
   constexpr int kMaxDepth = 3;
@@ -40,6 +55,7 @@ int64_t DictatedSize(const Value& value, int axis, int depth = 0) {
     if (node->Is("Gemm") && index == 0 && axis == 1)
       size = ConstantDim(node->input(1), node->Int("transB", 0) != 0);
     if (node->Is("LayerNormalization") && index == 0) size = ConstantDim(node->input(1), from_end);
+    if (axis == 3 && IsCacheOf(*node, index)) size = HeadSize(*node);
     const bool is_recurrent = node->Is("LSTM") || node->Is("GRU") || node->Is("RNN");
     if (is_recurrent && index == 0 && axis == 2) size = ConstantDim(node->input(1), 2);
     if (is_recurrent && index >= 5 && axis != 1) size = ConstantDim(node->input(2), axis);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "src/inputs/decoder.h"
 #include "src/inputs/tables.h"
 
 namespace onnx_fuse::inputs {
@@ -39,7 +40,7 @@ double At(const Dim& dim, int64_t size) {
 
 SizeGuide::SizeGuide(const Model& model, std::span<const Input> inputs)
     : model_(model),
-      takes_images_(std::ranges::any_of(inputs, IsImage)),
+      takes_images_(std::ranges::any_of(inputs, IsImage) && !Decoder::Of(model)),
       takes_signals_(std::ranges::all_of(inputs, MayBeSignal)) {
   model.ForEachNode([&](const Node& node) {
     for (const Value* output : node.outputs()) {

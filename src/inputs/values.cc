@@ -63,7 +63,7 @@ class Generator {
 
   // Of several sequences the first is full. Every other one loses up to half of its length.
   int64_t PaddedLength(int64_t length, bool full) {
-    return full || style_.reach_far || length < 2 ? length : length - Integer(1, length / 2);
+    return full || style_.unpadded || length < 2 ? length : length - Integer(1, length / 2);
   }
 
   void FillMask(const Input& input, const std::vector<int64_t>& dims, std::vector<double>& values) {
@@ -79,7 +79,7 @@ class Generator {
     for (int64_t sequence = 0; sequence < sequences; ++sequence) {
       int64_t length = PaddedLength(columns, sequence == 0 && sequences > 1);
       // A mask that leaks a little shows where nearly all is padding.
-      if (sequence == 1 && !style_.tame) length = std::min(length, 2 + columns / 16);
+      if (sequence == 1 && !style_.tame && !style_.unpadded) length = std::min(length, 2 + columns / 16);
       for (int64_t row = 0; row < rows_per_sequence; ++row) {
         const int64_t causal =
             additive ? std::max<int64_t>(1, columns - queries + row % queries + 1) : columns;
@@ -108,6 +108,8 @@ class Generator {
         return IsFloat(type) ? Real(0.8, 1.2) : 1;
       case Role::kSampleRate:
         return 16000;
+      case Role::kHasCache:
+        return !style_.is_prompt;
       default:
         return Data(type, std::ranges::all_of(dims, [](int64_t dim) { return dim == 1; }));
     }

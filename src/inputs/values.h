@@ -15,7 +15,9 @@ struct ValueStyle {
   uint64_t seed = 0;
   int round = 0;      // Successive rounds differ in values, in range, and in the branch that a flag picks.
   bool tame = false;  // Small positive floats, and integers of 0 or 1: for models that refuse other values.
-  bool reach_far = false;  // Nothing is padded, and positions span their table.
+  bool unpadded = false;
+  bool reach_far = false;  // Positions span their table.
+  bool is_prompt = false;  // A decoder's caches are empty.
   bool for_file = false;   // What is given stays as it is, and an optional input stays absent.
   Rows rows;               // Every other element of these inputs is one of these values.
 };

@@ -5,30 +5,15 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "passes/simplify/match.h"
-#include "src/inputs/roles.h"
+#include "src/analysis/weights.h"
 
 namespace onnx_fuse::tune {
 namespace {
 
-bool MayHaveWeight(const Node& node) {
-  return IsAnyOf(node, {"Conv", "ConvTranspose", "Gather", "Gemm", "MatMul"});
-}
-
-const Tensor* WeightOf(const Node& node) {
-  if (!MayHaveWeight(node) || !HasOperands(node)) return nullptr;
-  const Value* operand = node.input(node.Is("Gather") ? 0 : 1);
-  const Tensor* weight = operand != nullptr ? operand->constant() : nullptr;
-  return weight != nullptr && IsFloat(weight->type()) && weight->dims().size() > 1 ? weight : nullptr;
-}
-
-double CostOf(const Node& node, const Tensor& weight) {
+// A table's rows cost little beside any product, and so are spared first.
+double CostOf(const Node& node) {
   constexpr int64_t kSomeSize = 32;
-  const Value* output = node.output();
-  const int64_t channels = inputs::ConstantDim(output, node.op_type().starts_with("Conv") ? 1 : -1);
-  if (channels <= 0) return weight.size();
-  const double elements = Product(*output->shape()).Evaluate([](std::string_view) { return kSomeSize; });
-  return std::max(1.0, node.Is("Gather") ? elements : elements / channels * weight.size());
+  return std::max(1.0, analysis::Multiplications(node, [](std::string_view) { return kSomeSize; }));
 }
 
 // Whatever a list, a pattern, a shell or a terminal would take for more than text becomes a wildcard.
@@ -44,12 +29,12 @@ std::string PatternFor(std::string name) {
 std::vector<Layer> FindLayers(const FuseResult& simplified) {
   std::set<std::string_view> weighted;
   simplified.original->ForEachNode([&](const Node& node) {
-    if (MayHaveWeight(node)) weighted.insert(node.name());
+    if (analysis::MayHaveWeight(node)) weighted.insert(node.name());
   });
   std::vector<Layer> layers;
   simplified.model->ForEachNode([&](const Node& node) {
-    const Tensor* weight = WeightOf(node);
-    const std::vector<std::string> origins = weight != nullptr ? node.origins() : std::vector<std::string>();
+    if (analysis::WeightOf(node) == nullptr) return;
+    const std::vector<std::string> origins = node.origins();
     if (origins.empty()) return;
     const auto own =
         std::ranges::find_if(origins, [&](const std::string& name) { return weighted.contains(name); });
@@ -57,7 +42,7 @@ std::vector<Layer> FindLayers(const FuseResult& simplified) {
     // The nodes of an inlined function all go by the name of its call.
     auto same = std::ranges::find(layers, pattern, &Layer::pattern);
     if (same == layers.end()) same = layers.insert(same, {pattern});
-    same->cost += CostOf(node, *weight);
+    same->cost += CostOf(node);
   });
   return layers;
 }

@@ -9,6 +9,7 @@
 #include "src/check/baseline.h"
 #include "src/check/edits.h"
 #include "src/check/timing.h"
+#include "src/inputs/decoder.h"
 #include "src/tune/layers.h"
 #include "src/tune/sensitivity.h"
 #include "src/tune/workshop.h"
@@ -70,6 +71,8 @@ class Tuner {
     ABSL_RETURN_IF_ERROR(FindCases());
     entries_.push_back({.trial = {.bytes = original_.bytes(), .passed = true}});
     for (const auto& [name, precision] : kPrecisions) {
+      // Four bits gain only where a run reads each weight for a single row.
+      if (precision == Precision::kInt4 && !inputs::GeneratesTokens(original_.expanded())) continue;
       Show(name);
       absl::Status status = Enter({precision});
       if (!status.ok() && precision == Precision::kFloat32) return status;
@@ -100,7 +103,9 @@ class Tuner {
     if (!checking.outputs.empty()) exact = exact.With(check::ExposeValues(checking.outputs));
     if (const absl::Status status = exact.Open(); !status.ok()) return NameFile(original_.path(), status);
     ABSL_ASSIGN_OR_RETURN(check::Baseline baseline, check::Baseline::Find(exact, checking));
-    const Cases all = {std::move(baseline.feeds), std::move(baseline.outputs)};
+    const size_t first_step = baseline.feeds.size() - baseline.steps;
+    const Cases all = {{baseline.feeds.begin(), baseline.feeds.begin() + first_step},
+                       {baseline.outputs.begin(), baseline.outputs.begin() + first_step}};
     const bool is_given = !checking.inputs.files.empty();
     const bool splits = is_given && all.feeds.size() >= kFewestCasesToSplit;
     search_ = splits ? Every(2, 0, all) : all;
@@ -117,10 +122,13 @@ class Tuner {
           kFewestCasesToSplit));
     }
     ABSL_RETURN_IF_ERROR(workshop_.Prepare(search_));
+    // Most of a decoder's time goes to its next tokens.
     if (!is_given) {
-      ABSL_ASSIGN_OR_RETURN(timed_, check::FindTimedCase(exact, checking.inputs, checking.input_shapes));
+      ABSL_ASSIGN_OR_RETURN(const auto usual,
+                            check::FindTimedCases(exact, checking.inputs, checking.input_shapes));
+      timed_ = usual.back();
     } else {
-      const size_t index = MedianCase(all.feeds);
+      const size_t index = baseline.steps > 0 ? first_step : MedianCase(all.feeds);
       timed_ = {baseline.descriptions[index], all.feeds[index]};
     }
     result_.timed_inputs = timed_.description;

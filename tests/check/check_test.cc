@@ -146,6 +146,12 @@ TEST_F(CheckTest, ComparesTheInterface) {
   EXPECT_EQ(Failures(CheckChange(kChain, "[N, 8]", "[1, 8]")), "");
 }
 
+TEST_F(CheckTest, LetsAFalseDeclarationBeCorrected) {
+  const Path model = Write(R"(g (float[3, 64] x) => (float[64] y, float[?, ?] z) {
+    s = Sigmoid(x) y = Mul(s, x) z = Hardmax<axis = 1>(y) })");
+  EXPECT_THAT(Compared(model, Fused(model)), Passes());
+}
+
 TEST_F(CheckTest, ChecksOneModelAlone) {
   EXPECT_TRUE(CheckAlone(Write(kChain)).value().passed());
   const CheckResult result = CheckAlone(Write(absl::StrReplaceAll(kChain, {{"Tanh", "Log"}}))).value();

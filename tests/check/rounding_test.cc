@@ -131,6 +131,30 @@ TEST_F(RoundingTest, ComparesAProgramWithItsBody) {
   EXPECT_THAT(Failures(result), HasSubstr("kernels: output y: case 1"));
 }
 
+TEST_F(RoundingTest, FusingAgainMendsAProgramOrABodyThatWasEdited) {
+  const Path fused = Fused(Write(Encoder("float[B, S, 64] y", "y = Softsign(h)")));
+  const std::string bytes = folder_.Read(fused.filename().string());
+  const Path program_edited = WriteBytes(absl::StrReplaceAll(bytes, {{"softsign", "softplus"}}));
+  const Path body_edited = WriteBytes(absl::StrReplaceAll(bytes, {{"Softsign", "Softplus"}}));
+  for (const Path& edited : {program_edited, body_edited}) {
+    EXPECT_THAT(CheckAlone(edited, options_).value(), Not(Passes()));
+    EXPECT_THAT(CheckAlone(Fused(edited), options_).value(), Passes());
+  }
+  EXPECT_THAT(Compared(fused, Fused(program_edited)), Passes());
+  EXPECT_THAT(Compared(Write(Encoder("float[B, S, 64] y", "y = Softplus(h)")), Fused(body_edited)), Passes());
+}
+
+TEST_F(RoundingTest, AllowsForConvolutionsInBfloat16) {
+  const Path model = Write(R"(g (float[N, 32, 9, 9] x) => (float[N, 32, 9, 9] y)
+      <float[32, 32, 1, 1] v = {}, float[32, 32, 1, 1] w = {}, float[32] b = {}> {
+    c = Conv(x, v) r = Relu(c) y = Conv(r, w, b) })");
+  const Options bf16{.precision = Precision::kBfloat16, .fuse_all = true};
+  const CheckResult result = Compared(model, Fused(model, bf16));
+  EXPECT_THAT(result, Passes());
+  EXPECT_GT(result.outputs[0].rounding, 1e-4);
+  EXPECT_THAT(Compared(model, Fused(WithWeight(model, "w", Times(1.03F)), bf16)), Not(Passes()));
+}
+
 TEST_F(RoundingTest, ComparesWithTheRuntimesOptimizationsOn) {
   // ONNX Runtime merges two quantizers in a row, and so loses the coarse one's rounding.
   constexpr std::string_view kText = R"(g (float[64] x) => (float[64] y)

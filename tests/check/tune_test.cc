@@ -73,6 +73,7 @@ TEST_F(TuneTest, SparesTheSensitiveLayerAndWritesWhatPasses) {
   EXPECT_FALSE(result.trials.front().precision);
   std::vector<Trial> int8 = result.trials;
   std::erase_if(int8, [](const Trial& trial) { return trial.precision != Precision::kInt8; });
+  EXPECT_EQ(std::ranges::count(result.trials, Precision::kInt4, &Trial::precision), 0);
   ASSERT_EQ(int8.size(), 2);
   EXPECT_FALSE(int8[0].passed);
   EXPECT_TRUE(int8[1].passed);
