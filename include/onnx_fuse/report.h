@@ -1,11 +1,12 @@
 // The fusion report: one value, and its renderers. docs/report.md defines each figure.
-#ifndef ONNX_FUSE_REPORT_H_
-#define ONNX_FUSE_REPORT_H_
+#ifndef ONNX_FUSE_INCLUDE_ONNX_FUSE_REPORT_H_
+#define ONNX_FUSE_INCLUDE_ONNX_FUSE_REPORT_H_
 
 #include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -112,6 +113,21 @@ struct Report {
     std::vector<LayerTime> layers;
   };
 
+  // The weights that are still float32, which a lower precision could gain on.
+  struct Headroom {
+    int64_t matrix_bytes = 0;             // Of products and tables.
+    int64_t filter_bytes = 0;             // Of convolutions.
+    std::set<std::string> product_nodes;  // The nodes of the output that multiply by those matrices.
+    double product_share = 0;             // An estimate of their share of the time.
+    bool generates_tokens = false;
+  };
+
+  struct Advice {
+    std::string action;
+    std::string command;  // Or the flags to add.
+    std::string gain;
+  };
+
   std::string input;
   std::string output;  // Empty if no model was written.
   bool bfloat16_products = false;
@@ -128,6 +144,7 @@ struct Report {
   std::vector<Fate> nodes;
   std::vector<Mapping> mapping;
   std::optional<Time> time;  // The caller may set it.
+  Headroom headroom;
 };
 
 struct ReportOptions {
@@ -138,6 +155,9 @@ struct ReportOptions {
 };
 
 absl::StatusOr<Report> MakeReport(const FuseResult& result, const ReportOptions& options = {});
+
+// What to try next, the most promising first. It is never empty, and goes by Report::time if that is set.
+std::vector<Report::Advice> Advise(const Report& report);
 
 enum class ReportFormat { kHtml, kJson, kMarkdown, kText, kMapping };
 
@@ -152,4 +172,4 @@ absl::StatusOr<std::string> Explain(const Report& report, std::string_view node)
 
 }  // namespace onnx_fuse
 
-#endif  // ONNX_FUSE_REPORT_H_
+#endif  // ONNX_FUSE_INCLUDE_ONNX_FUSE_REPORT_H_

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -13,6 +14,7 @@ namespace onnx_fuse::document {
 namespace {
 
 constexpr size_t kMaxMarkdownBytes = 1'000'000;
+constexpr size_t kEndingBytes = 10'000;
 constexpr size_t kMaxMarkdownRows = 200;
 constexpr size_t kMaxPadding = 72;  // One long name must not widen every row.
 
@@ -63,7 +65,8 @@ std::string Document::Escape(std::string_view text) const {
 }
 
 void Document::AddBlock(std::string_view block) {
-  cut_ = cut_ || (markdown_ && text_.size() + block.size() > kMaxMarkdownBytes);
+  cut_ =
+      cut_ || (markdown_ && text_.size() + block.size() > kMaxMarkdownBytes - (ending_ ? 0 : kEndingBytes));
   if (!cut_) absl::StrAppend(&text_, text_.empty() ? "" : "\n", block);
 }
 
@@ -107,8 +110,13 @@ void Document::Add(const Table& table, std::string_view summary) {
   }
 }
 
+void Document::StartEnding() {
+  if (std::exchange(cut_, false)) text_ += "\nThis page is cut at 1 MB. The other formats hold the rest.\n";
+  ending_ = true;
+}
+
 std::string Document::Finish() && {
-  if (cut_) text_ += "\nThis page is cut at 1 MB. The other formats hold the rest.\n";
+  StartEnding();
   return std::move(text_);
 }
 

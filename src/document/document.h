@@ -28,6 +28,9 @@ class Document {
   // Markdown folds a table that has a `summary`. An empty table is left out.
   void Add(const Table& table, std::string_view summary = "");
 
+  // What follows is a few lines, and is kept even if what came before was cut.
+  void StartEnding();
+
   // Markdown is cut, with a note, where it would pass the size of a GitHub job summary.
   std::string Finish() &&;
 
@@ -37,6 +40,7 @@ class Document {
 
   bool markdown_;
   bool cut_ = false;
+  bool ending_ = false;
   std::string text_;
 };
 

@@ -5,6 +5,6 @@ endforeach()
 configure_file(page.h.in generated/src/report/page.h @ONLY)
 
 onnx_fuse_module(report
-  SOURCES json.cc prose.cc regions.cc render.cc report.cc stops.cc traffic.cc
-  DEPS onnx_fuse_analysis onnx_fuse_document onnx_fuse_io)
+  SOURCES advice.cc headroom.cc json.cc prose.cc regions.cc render.cc report.cc stops.cc traffic.cc
+  DEPS onnx_fuse_analysis onnx_fuse_document onnx_fuse_inputs onnx_fuse_io)
 target_include_directories(onnx_fuse_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -17,6 +17,7 @@ ONNX_FUSE_TO_JSON(Report::UnfusedGroup, reason, traffic_bytes, nodes)
 ONNX_FUSE_TO_JSON(Report::Stop, node, output, path_lengths, cut, fused_across)
 ONNX_FUSE_TO_JSON(Report::Fate, node, op, status, into)
 ONNX_FUSE_TO_JSON(Report::Mapping, original_node, original_tensor, node, port)
+ONNX_FUSE_TO_JSON(Report::Advice, action, command, gain)
 ONNX_FUSE_TO_JSON(Report::Time, inputs, speedup, layers)
 
 namespace report {
@@ -48,6 +49,7 @@ Json Overview(const Report& report) {
   json["unfused"] = report.unfused;
   json["stops"] = report.stops;
   if (report.time) json["time"] = *report.time;
+  json["advice"] = Advise(report);
   return json;
 }
 

@@ -148,6 +148,27 @@ void WriteCounts(const Report& report, Document& page) {
   page.Add(passes, "Passes");
 }
 
+void WriteTime(const Report::Time& time, Document& page) {
+  page.Heading(2, "Time");
+  page.Paragraph(fmt::format("{:.2f}x as fast as the input, on {}.", time.speedup, time.inputs));
+  std::vector<LayerTime> layers = time.layers;
+  std::ranges::stable_sort(layers, std::greater(), &LayerTime::candidate_seconds);
+  Table table{{"Before", "After", "Now", "Original nodes"}, "rrll"};
+  for (const LayerTime& layer : layers) {
+    table.rows.push_back({document::Seconds(layer.baseline_seconds),
+                          document::Seconds(layer.candidate_seconds), layer.kind, OriginalNodesText(layer)});
+  }
+  page.Add(table, "Layers");
+}
+
+void WriteAdvice(const Report& report, Document& page) {
+  page.Heading(2, "What to try next");
+  for (const auto& [action, command, gain] : Advise(report)) {
+    page.Paragraph(fmt::format("{}. {}", action, gain));
+    page.Code(command);
+  }
+}
+
 // Says what the planner did with a node of the output. Returns false if it has nothing to say.
 bool ExplainOutputNode(const Report& report, std::string_view name, Document& page) {
   for (const Report::Region& region : report.regions) {
@@ -191,10 +212,13 @@ absl::Status NoSuchNode(const Report& report, std::string_view name) {
 std::string report::RenderProse(const Report& report, Document::Syntax syntax) {
   Document page(syntax);
   WriteHeadline(report, page);
+  if (report.time) WriteTime(*report.time, page);
   WriteCounts(report, page);
   WriteRegions(report, page);
   WriteUnfused(report, page);
   WriteStops(report, page);
+  page.StartEnding();
+  WriteAdvice(report, page);
   return std::move(page).Finish();
 }
 

@@ -8,6 +8,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "src/analysis/nodes.h"
+#include "src/report/headroom.h"
 #include "src/report/regions.h"
 #include "src/report/stops.h"
 #include "src/report/traffic.h"
@@ -63,6 +64,7 @@ class Builder {
       const Report::Fate& fate = FateOf(a);
       return fate.status == "fused" && fate.into == FateOf(b).into;
     });
+    report_.headroom = MeasureHeadroom(result_, report_);
     CountChains();
     Sort();
   }

@@ -38,6 +38,45 @@ TEST(Report, CountsOnlyTheRowsThatAGatherReads) {
   EXPECT_EQ(report.before.traffic_bytes, 16 + 32 + 32);
 }
 
+std::vector<std::string> Commands(const Report& report) {
+  std::vector<std::string> commands;
+  for (const Report::Advice& advice : Advise(report)) commands.push_back(advice.command);
+  return commands;
+}
+
+constexpr std::string_view kLayer =
+    R"(g (float[N, S, 256] x) => (float[N, S, 256] y) <float[256, 256] w = {}> {
+  t = Transpose(w) [product] m = MatMul(x, t) r = Relu(m) y = Hardmax(r) })";
+
+TEST(Advice, OffersALowerPrecisionOnlyWhileWeightsAreFloat32) {
+  const Report report = ReportOn(kLayer, DefaultPipeline());
+  EXPECT_EQ(report.headroom.matrix_bytes, 256 * 256 * 4);
+  EXPECT_THAT(Commands(report),
+              ElementsAre(HasSubstr("tune"), "--precision bf16", "--precision fp16", HasSubstr("--profile")));
+  const FuseResult int8 = FuseBytes(testing::ModelBytes(kLayer), {.precision = Precision::kInt8}).value();
+  EXPECT_THAT(Commands(MakeReport(int8).value()), ElementsAre(HasSubstr("--profile")));
+}
+
+TEST(Advice, OffersFourBitsToALanguageModel) {
+  const Report report = ReportOn(R"(g (int64[N, S] ids) => (float[N, S, 500] y)
+      <float[500, 64] words = {}, float[64, 500] head = {}> { e = Gather(words, ids) y = MatMul(e, head) })",
+                                 DefaultPipeline());
+  EXPECT_THAT(Commands(report), ::testing::Contains("--precision int4"));
+}
+
+TEST(Advice, GoesByMeasuredTime) {
+  Report report = ReportOn(kLayer, DefaultPipeline());
+  const std::string& product = *report.headroom.product_nodes.begin();
+  report.time = {"", 0.5, {{product, "fused: matmul", {}, 1, 3}, {"other", "Hardmax", {}, 1, 1}}};
+  const std::vector<Report::Advice> advice = Advise(report);
+  EXPECT_THAT(advice.at(0).gain, HasSubstr("2.00x as fast as this result"));
+  EXPECT_THAT(advice.at(1).gain, HasSubstr("a measured 75%"));
+  EXPECT_THAT(advice.at(2).gain, HasSubstr("Up to 1.6x"));
+  EXPECT_THAT(advice.at(3).gain, HasSubstr("Hardmax nodes take 25%"));
+  for (const ReportFormat format : {ReportFormat::kText, ReportFormat::kMarkdown})
+    EXPECT_THAT(Render(report, format), ::testing::EndsWith(advice.back().command + "\n"));
+}
+
 TEST(Report, CountsChainsByLength) {
   const Report report = ReportOn(R"(g (float[4] x) => (float[4] y) {
     a = Exp(x) b = Neg(a) c = Abs(b)

@@ -119,4 +119,10 @@ function counts() {
       ["Nodes removed", (p) => count(p.nodes_removed), "number"], ["Time", (p) => duration(p.seconds), "number"]]));
 }
 
-for (const build of [headline, time, regions, unfused, stops, nodes, counts]) build();
+function advice() {
+  section("next", "Try next", "What is likely to gain for this model, the most promising first.",
+    el("div", { class: "grid charts" }, report.advice.map(({ action, command, gain }) =>
+      el("div", { class: "card" }, el("h3", {}, action), el("pre", {}, command), gain))));
+}
+
+for (const build of [headline, time, regions, unfused, stops, nodes, counts, advice]) build();
