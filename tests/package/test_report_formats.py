@@ -81,7 +81,7 @@ def test_the_page_draws_searches_and_keeps_names_as_text(hostile):
           images: document.images.length,
         };""",
     )
-    assert page["sections"] == ["regions", "unfused", "stops", "nodes", "ops", "passes"]
+    assert page["sections"] == ["regions", "unfused", "stops", "nodes", "ops", "passes", "next"]
     assert page["found"] == ["gelu_erf" + HOSTILE]
     assert {"x0", "y0"} <= set(page["drawn"])
     assert page["images"] == 0
