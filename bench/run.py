@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 import regions
 import single_ops
+import sweep
 import unseen_regions
 from engines import Engine, Inputs, fuse, onnx_runtime, openvino, relative_error, seconds_per_run
 
@@ -62,7 +63,8 @@ def cases(arguments: argparse.Namespace, folder: Path) -> Iterator[tuple[Path, I
             if wanted(path.stem):
                 yield path.with_suffix(".onnx"), dict(np.load(path))
     else:
-        for path in regions.write(REGION_SETS[arguments.set], folder):
+        is_sweep = arguments.set == "sweep"
+        for path in sweep.write(arguments.seed, arguments.cases, folder) if is_sweep else regions.write(REGION_SETS[arguments.set], folder):
             if wanted(path.stem):
                 yield path, random_inputs(onnx.load(path))
 
@@ -108,7 +110,7 @@ def print_table(arguments: argparse.Namespace, threads: int, folder: Path) -> No
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="+", choices=[*REGION_SETS, "models"])
+    parser.add_argument("sets", nargs="+", choices=[*REGION_SETS, "sweep", "models"])
     parser.add_argument("--models", type=Path, help="a folder of NAME.onnx with NAME.npz, as models.py writes")
     parser.add_argument("--only", nargs="+", default=["*"], metavar="GLOB", help="the cases to time")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
@@ -116,6 +118,8 @@ def main() -> None:
     parser.add_argument("--precision", choices=["float32", "bf16", "fp16", "int8"], default="float32")
     parser.add_argument("--avx2", action="store_true", help="hold our kernels and OpenVINO's to AVX2")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=0, help="of the sweep")
+    parser.add_argument("--cases", type=int, default=200, help="of the sweep")
     arguments = parser.parse_args()
     if "models" in arguments.sets and arguments.models is None:
         parser.error("timing models needs --models")

@@ -1,7 +1,6 @@
 #include "passes/fuse/gain.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "absl/container/flat_hash_set.h"
 #include "passes/simplify/match.h"
@@ -91,26 +90,11 @@ double CastCost(const Value* value, const Node* neighbour) {
   return casts ? kNodeOverhead + 2 * Elements(value) : 0;
 }
 
-// ONNX Runtime's Softmax along rows is faster than ours, the more so where a row leaves much of a vector
-// empty.
-double SoftmaxLag(const Value& result) {
-  constexpr double kLagPerElement = 2.5;
-  constexpr double kLanes = 16;
-  double padding = 1;
-  if (result.rank() > 0 && result.shape()->back().is_constant()) {
-    const auto row = static_cast<double>(std::max<int64_t>(result.shape()->back().value(), 1));
-    padding = std::min(std::ceil(row / kLanes) * kLanes / row, 4.0 / 3);
-  }
-  return kLagPerElement * padding * padding * Elements(&result);
-}
-
 double FusedCost(const Region& region) {
   const absl::flat_hash_set<const Node*> inside(region.begin(), region.end());
   absl::flat_hash_set<const Value*> counted;
   double cost = kNodeOverhead;
   for (const Node* node : region) {
-    if (IsAnyOf(*node, {"Softmax", "LogSoftmax"}) && !IsSlowInRuntime(*node))
-      cost += SoftmaxLag(*node->output());
     const bool partial = node->Is("Slice") || node->Is("Gather");
     for (const Value* input : node->inputs()) {
       if (input == nullptr || inside.contains(input->producer()) ||

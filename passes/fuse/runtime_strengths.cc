@@ -159,6 +159,12 @@ void RuntimeStrengths::Visit(Candidate& candidate) {
 
 void LeaveOperandsOfProducts(Candidates& candidates) {
   for (Candidate& product : candidates) {
+    if (product.objection && product.node->Is("MatMulInteger")) {
+      Candidate* source = candidates.ProducerOf(product.node->input(0));
+      if (source != nullptr && !source->objection && source->node->Is("DynamicQuantizeLinear") &&
+          source->node->output()->sole_consumer() != nullptr)
+        source->objection = RuntimeDoesBetter("ONNX Runtime merges it into a quantized op.");
+    }
     if (!product.objection || !IsAnyOf(*product.node, {"MatMul", "Gemm"})) continue;
     for (const Value* operand : product.node->inputs()) {
       Candidate* source = candidates.ProducerOf(operand);

@@ -64,6 +64,34 @@ TEST_P(RunTest, ReducesEachAxis) {
   }
 }
 
+const std::vector<std::string> kSoftmax = {"reduce_max %0 -1", "sub %0 %1", "exp %2", "sum %3 -1",
+                                           "div %3 %4"};
+
+TEST_P(RunTest, SoftmaxOfAnyRows) {
+  for (const Dims& shape : {Dims{5, 16}, {2, 7, 49}, {4, 33}, {9, 1100}}) {
+    EXPECT_NE(Print(*PlanOf(machine(), kSoftmax, {shape})).find("softmax"), std::string::npos);
+    ExpectReference(machine(), CaseOf(kSoftmax, {shape}));
+  }
+}
+
+TEST_P(RunTest, SoftmaxKeepsTinyProbabilitiesAndEachRowsOwnNaN) {
+  Floats x{{5, 17}, std::vector<float>(85, -INFINITY)};
+  x.values[0] = 0;
+  x.values[16] = -80;
+  x.values[17] = NAN;
+  x.values[18] = 1;
+  x.values[34 + 16] = INFINITY;
+  x.values[68 + 9] = -3e38f;
+  for (const bool in_place : {false, true}) {
+    const std::vector<float> y = Evaluate(machine(), kSoftmax, {x}, in_place).values;
+    EXPECT_EQ(y[0], 1);
+    EXPECT_EQ(y[1], 0);
+    EXPECT_FLOAT_EQ(y[16], std::exp(-80.0f));
+    EXPECT_TRUE(std::all_of(&y[17], &y[68], [](float p) { return std::isnan(p); }));
+    EXPECT_EQ(y[68 + 9], 1);
+  }
+}
+
 TEST_P(RunTest, ANaNSurvivesAMaximum) {
   for (const int64_t at : {0, 77, 128, 299}) {
     Floats x = Random({300});

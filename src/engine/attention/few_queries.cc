@@ -9,7 +9,7 @@
 #include "hwy/foreach_target.h"
 // These must follow foreach_target.h.
 #include "src/engine/attention/product-inl.h"
-#include "src/engine/attention/softmax-inl.h"
+#include "src/engine/attention/weights-inl.h"
 #include "src/engine/vector/quads-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -17,7 +17,7 @@
 // These must follow foreach_target.h.
 #include "src/engine/attention/lanes-inl.h"
 #include "src/engine/attention/product-inl.h"
-#include "src/engine/attention/softmax-inl.h"
+#include "src/engine/attention/weights-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnx_fuse::engine::HWY_NAMESPACE {

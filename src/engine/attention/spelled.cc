@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "src/engine/attention/routine.h"
+#include "src/engine/attention/softmax.h"
 #include "src/engine/attention/stages.h"
 #include "src/engine/attention/tile.h"
 #include "src/engine/loops/storage.h"
@@ -63,13 +64,6 @@ class Match {
     return At(value).op == Op::kConst ? std::optional(At(value).constant) : std::nullopt;
   }
 
-  bool ReducesRows(int value, Op op, int source) const {
-    const Instruction& reduction = At(value);
-    return reduction.op == op && reduction.operands[0] == source && staged_.Readers(value) == 1 &&
-           reduction.integers.size() == 1 &&
-           program::Axis(reduction.integers[0], scores_shape_.size()) + 1 == std::ssize(scores_shape_);
-  }
-
   // where(isnan(p), 0, p), which PyTorch adds for queries that see nothing.
   int UnderNaNGuard(int value) {
     const Instruction& where = At(value);
@@ -81,25 +75,10 @@ class Match {
     return where.operands[2];
   }
 
-  // exp(s - max(s)), divided by its sum.
   std::optional<int> UnderSoftmax(int value) const {
-    const Instruction& last = At(value);
-    if ((last.op != Op::kMul && last.op != Op::kDiv) ||
-        !IsInner(value, found_.form.blind == AttentionForm::Blind::kNaN ? 1 : 2))
-      return std::nullopt;
-    const int power = last.operands[0];
-    int total = last.operands[1];
-    if (last.op == Op::kMul) {
-      if (At(total).op != Op::kReciprocal || staged_.Readers(total) != 1) return std::nullopt;
-      total = At(total).operands[0];
-    }
-    if (At(power).op != Op::kExp || !IsInner(power, 2) || !ReducesRows(total, Op::kSum, power))
-      return std::nullopt;
-    const Instruction& shifted = At(At(power).operands[0]);
-    if (shifted.op != Op::kSub || !IsInner(At(power).operands[0])) return std::nullopt;
-    const int scores = shifted.operands[0];
-    if (!IsInner(scores, 2) || !ReducesRows(shifted.operands[1], Op::kReduceMax, scores)) return std::nullopt;
-    return scores;
+    if (!IsInner(value, found_.form.blind == AttentionForm::Blind::kNaN ? 1 : 2)) return std::nullopt;
+    const std::optional<int> scores = SoftmaxInput(staged_.Unstaged(value), staged_);
+    return scores && IsInner(*scores, 2) ? scores : std::nullopt;
   }
 
   bool ComesFromProduct(int value, int steps = 8) const {

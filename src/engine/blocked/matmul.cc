@@ -55,8 +55,9 @@ class BlockedMatMul : public MatrixRoutine {
                            BlockedPatch& patch, Fetch fetch) {
     const char* const a = patch.a;
     patch.delivery.column = column;
-    patch.columns = std::min<int64_t>(patches.columns, call.size[kColumns] - column);
-    if (patch.columns <= kPanelWidth) patch.b.codes_stride = patch.b.scales_stride = patch.b.zeros_stride = 0;
+    patch.delivery.columns = std::min<int64_t>(patches.columns, call.size[kColumns] - column);
+    if (patch.delivery.columns <= kPanelWidth)
+      patch.b.codes_stride = patch.b.scales_stride = patch.b.zeros_stride = 0;
     for (int64_t row = 0; row < call.size[kRows]; row += patches.rows) {
       fetch();
       patch.delivery.row = row;

@@ -15,16 +15,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace onnx_fuse::engine::HWY_NAMESPACE {
 
-inline constexpr int kPanelVectors = kPanelWidth / kLanes;
-
 // Memory is this far ahead of a kernel that reads each weight once.
 inline constexpr int64_t kCodesAhead = 4096;
 inline constexpr int64_t kScalesAhead = 1024;
-
-// Where the vector of columns lies in a row of one or two panels.
-HWY_INLINE int64_t VectorOffset(int vector, int64_t column_bytes, int64_t panel_stride) {
-  return vector % kPanelVectors * kLanes * column_bytes + vector / kPanelVectors * panel_stride;
-}
 
 HWY_INLINE VI LoadWords(const char* address) {
   return hn::LoadU(DI(), reinterpret_cast<const int32_t*>(address));
@@ -60,15 +53,7 @@ HWY_INLINE VI LoadZeros(const BlockedWeights& b, int64_t block, int vector) {
 template <int kRows, int kVectors>
 HWY_INLINE void DeliverColumns(V (&y)[kRows][kVectors], const BlockedPatch& patch) {
   const Patch& delivery = patch.delivery;
-  if (HWY_LIKELY(patch.columns == kVectors * kLanes))
-    return Deliver(y, delivery, delivery.row, delivery.column, AllLanes());
-  HWY_ALIGN float spilled[kRows][kVectors][kLanes];
-  ForEachVector(y, [&](int i, int j, V& v) HWY_ATTR { hn::Store(v, D(), spilled[i][j]); });
-  const int vectors = DivideUp(patch.columns, kLanes);
-  Patch ragged = delivery;
-  ragged.last_lanes = patch.columns - (vectors - 1) * kLanes;
-  for (int i = 0; i < kRows; ++i)
-    DeliverRagged<V>(spilled[i][0], 1, vectors, ragged, delivery.row + i, delivery.column);
+  DeliverPatch(y, delivery, delivery.columns, delivery.row, delivery.column);
 }
 
 // `Kernel` has kRows, kVectors and Multiply<rows>.

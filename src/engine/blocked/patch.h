@@ -19,7 +19,6 @@ struct BlockedPatch {
   int64_t segment;   // In elements. It divides a block.
   int64_t first_segment;
   int64_t segments;
-  int64_t columns;
   Patch delivery;  // Only what says where the sums go is set.
 };
 

@@ -72,7 +72,7 @@ class StripCode {
     const int64_t bytes = Info(type).bytes;
     const int lanes = frame_.interpreter.lanes;
     place.vector_stride = tall_ ? place.row_stride : place.column_stride * lanes;
-    Layout layout = place.vector_stride == bytes ? Layout::kTransposed : Layout::kStrided;
+    Layout layout = tall_ && place.vector_stride == bytes ? Layout::kTransposed : Layout::kStrided;
     if (place.column_stride == 0) layout = place.vector_stride == 0 ? Layout::kOneScalar : Layout::kScalars;
     if (place.column_stride == bytes)
       layout = place.vector_stride == bytes * lanes ? Layout::kDense : Layout::kVectors;

@@ -190,8 +190,7 @@ struct Reduction {
     const Operand<Layout::kScalars> totals(site, site.step->second);
     const int rows = site.edge->rows;
     if (kLanes >= kStripVectors && site.step->second.vector_stride == sizeof(float)) {
-      return hn::StoreN(Combine(hn::LoadN(D(), totals.Address(0), rows), strip[0]), D(), totals.Address(0),
-                        rows);
+      return StoreFirst(Combine(LoadFirst(D(), totals.Address(0), rows), strip[0]), totals.Address(0), rows);
     }
     HWY_ALIGN float folded[2 * kLanes];
     hn::Store(strip[0], D(), folded);

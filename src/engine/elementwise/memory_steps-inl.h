@@ -126,15 +126,21 @@ HWY_INLINE void LoadInterleaved(const Site& site, Strip& strip) {
   }
 }
 
+// Only a tall strip is transposed. At an edge, its last column stands in for those that are missing.
+template <bool kRagged>
 HWY_INLINE void LoadTransposed(const Site& site, Strip& strip) {
   const int64_t stride = site.step->first.column_stride;
   char* const start = site.Address(site.step->first);
 #pragma GCC unroll 2
   for (int j = 0; j < kStripVectors; j += 4) {
+    if (kRagged && j >= site.edge->rows) break;
+    const auto load = [&](int column) HWY_ATTR {
+      if (!kRagged) return hn::LoadU(DQuad(), Floats(start + column * stride) + j);
+      return LoadFirst(DQuad(), Floats(start + std::min(column, site.edge->lanes[0] - 1) * stride) + j,
+                       site.edge->rows - j);
+    };
     V columns[4];
-#pragma GCC unroll 4
-    for (int k = 0; k < 4; ++k)
-      columns[k] = LoadQuads([&](int quad) { return Floats(start + (4 * quad + k) * stride) + j; });
+    ONNX_FUSE_UNROLLED(k, 4) columns[k] = JoinQuads([&](int quad) HWY_ATTR { return load(4 * quad + k); });
     TransposeQuads(columns);
     ONNX_FUSE_UNROLLED(k, 4) strip[j + k] = columns[k];
   }
@@ -219,13 +225,15 @@ Handler LoadHandlerFor(const StepKind& kind, int64_t lane_stride) {
       return HandlerOf<LoadRuns<T, false>>();
     }
   }
-  if (kind.ragged) return HandlerOf<LoadElements<T, true>>();
+  if (kind.ragged)
+    return kFloat && kind.layout == Layout::kTransposed ? HandlerOf<LoadTransposed<true>>()
+                                                        : HandlerOf<LoadElements<T, true>>();
   if constexpr (kFloat || std::is_same_v<T, uint8_t>) {
     if (lane_stride == 2 * sizeof(T)) return HandlerOf<LoadInterleaved<T, 2>>();
     if (lane_stride == 3 * sizeof(T)) return HandlerOf<LoadInterleaved<T, 3>>();
     if (lane_stride == 4 * sizeof(T)) return HandlerOf<LoadInterleaved<T, 4>>();
   }
-  if (kFloat && kind.layout == Layout::kTransposed) return HandlerOf<LoadTransposed>();
+  if (kFloat && kind.layout == Layout::kTransposed) return HandlerOf<LoadTransposed<false>>();
   return HandlerOf<LoadElements<T, false>>();
 }
 

@@ -30,13 +30,12 @@ struct Edge {
     masks[j] = hn::FirstN(D(), count);
   }
 
-  // Only AVX-512 promises that a masked lane never faults.
   HWY_INLINE V Load(int j, const float* run) const {
-    return HWY_MEM_OPS_MIGHT_FAULT ? hn::LoadN(D(), run, lanes[j]) : hn::MaskedLoad(masks[j], D(), run);
+    return kHasMaskedLoads ? hn::MaskedLoad(masks[j], D(), run) : hn::LoadN(D(), run, lanes[j]);
   }
 
   HWY_INLINE void Store(int j, V v, float* run) const {
-    HWY_MEM_OPS_MIGHT_FAULT ? hn::StoreN(v, D(), run, lanes[j]) : hn::BlendedStore(v, masks[j], D(), run);
+    HWY_TARGET == HWY_AVX3 ? hn::BlendedStore(v, masks[j], D(), run) : StoreFirst(v, run, lanes[j]);
   }
 };
 
@@ -73,15 +72,12 @@ HWY_FLATTEN void Handle(const Step* step, char* const* bases, const Edge* edge, 
   Enter({step + 1, bases, edge, row, column}, strip);
 }
 
-// For long computations. GCC would emit them one vector after another, too far apart for the CPU to overlap.
-// Loads and stores must not be scheduled so: out of order, they mislead the hardware's prefetcher.
+// Not for loads and stores: out of order, they mislead the hardware's prefetcher.
 template <void (*kBody)(const Site&, Strip&)>
-#if HWY_COMPILER_GCC_ACTUAL
-__attribute__((optimize("schedule-insns", "sched-pressure")))
-#endif
-HWY_FLATTEN void HandleInterleaved(const Step* step, char* const* bases, const Edge* edge, int64_t row,
-                                   int64_t column, Raw v0, Raw v1, Raw v2, Raw v3, Raw v4, Raw v5, Raw v6,
-                                   Raw v7) {
+ONNX_FUSE_INTERLEAVED HWY_FLATTEN void HandleInterleaved(const Step* step, char* const* bases,
+                                                         const Edge* edge, int64_t row, int64_t column,
+                                                         Raw v0, Raw v1, Raw v2, Raw v3, Raw v4, Raw v5,
+                                                         Raw v6, Raw v7) {
   Handle<kBody>(step, bases, edge, row, column, v0, v1, v2, v3, v4, v5, v6, v7);
 }
 

@@ -17,15 +17,24 @@ StagedProgram::StagedProgram(const Program& program, std::span<const Dims> shape
   const auto emit = [&](int value, Instruction instruction, Program& /*unused*/) {
     origin_ = value;
     std::optional<int> result;
-    if (IsRoutine(instruction.op) && program::ElementCount(shapes[value]) > 0) {
+    if (instruction.op != Op::kInput && program::ElementCount(shapes[value]) > 0) {
       for (size_t i = 0; i < rules.size() && !result; ++i)
         result = rules[i](instruction, shapes[value], *this);
     }
-    if (!result) result = Add(std::move(instruction), shapes[value]);
+    if (result) {
+      replaced_.emplace(*result, std::move(instruction));
+    } else {
+      result = Add(std::move(instruction), shapes[value]);
+    }
     readers_[*result] = readers[value];
     return *result;
   };
   program_.outputs = Rewrite(program, emit).outputs;
+}
+
+const Instruction& StagedProgram::Unstaged(int value) const {
+  const auto found = replaced_.find(value);
+  return found == replaced_.end() ? At(value) : found->second;
 }
 
 int StagedProgram::Add(Instruction instruction, Dims shape) {

@@ -15,7 +15,7 @@
 
 namespace onnx_fuse::engine {
 
-// A normalized program with the shape of each value. What a stage stands in for remains, unread.
+// A normalized program with the shape of each value. The operands of what a stage stands in for remain.
 class StagedProgram {
  public:
   // Adds what stands for the instruction and returns its value, or returns nothing to leave it as it is.
@@ -30,6 +30,8 @@ class StagedProgram {
   const Machine& machine() const { return machine_; }
   const program::Instruction& At(int value) const { return program_.instructions[value]; }
   Dims Shape(int value) const { return shapes_[value]; }
+  // The instruction that a stage stands in for, or else the value's own.
+  const program::Instruction& Unstaged(int value) const;
   // What a routine reads through the copy that Normalize made.
   int Operand(const program::Instruction& routine, int index) const {
     return At(routine.operands[index]).operands[0];
@@ -57,6 +59,7 @@ class StagedProgram {
   std::vector<int> origins_;
   std::vector<RoutineFactory> factories_;
   std::map<std::pair<int, std::string>, int> shared_;
+  std::map<int, program::Instruction> replaced_;
   int origin_ = 0;
 };
 

@@ -29,9 +29,9 @@ struct FirstLanes {
 
   template <class Tag>
   HWY_INLINE hn::Vec<Tag> Load(Tag tag, const hn::TFromD<Tag>* run) const {
-    return hn::LoadN(tag, run, count);
+    return LoadFirst(tag, run, count);
   }
-  HWY_INLINE void Store(V v, float* run) const { hn::StoreN(v, D(), run, count); }
+  HWY_INLINE void Store(V v, float* run) const { StoreFirst(v, run, count); }
 };
 
 // Calls visit(the first element, how to move it) for each vector of a row.

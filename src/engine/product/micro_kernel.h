@@ -26,11 +26,11 @@ struct Patch {
   const DepthRun* runs_end;
   const char* b;
   int64_t b_step_stride;
-  int64_t b_vector_stride;
+  int64_t b_panel_stride;
   const Destination* to;
   int64_t row;
   int64_t column;
-  int last_lanes;        // Columns in the last vector.
+  int64_t columns;
   bool accumulates;      // Whether the destination holds the sum of earlier runs.
   bool finishes;         // Whether these runs are the last.
   const char* upcoming;  // Weights that a later patch reads. Each step fetches one cache line.
@@ -49,6 +49,8 @@ struct Patches {
   int vectors;
   // For each number of rows and then of vectors, from 1 on.
   void (*const* functions)(const Patch& patch);
+  // Wider ones, for a product with so few rows that their sums would not keep the multipliers busy.
+  const Patches* flat = nullptr;
   // In their place, for a kernel that must see all rows before it multiplies any.
   void (*multiply)(const Product& product, Prefetcher& prefetcher, int64_t lines) = nullptr;
   int64_t (*scratch_bytes)(int64_t rows, int64_t steps) = nullptr;

@@ -76,14 +76,16 @@ int64_t Multiplier::Cost(int64_t depth) const {
 
 void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_t lines) const {
   if (patches_->multiply != nullptr) return patches_->multiply(product, prefetcher, lines);
+  const Patches& patches =
+      patches_->flat != nullptr && product.rows <= patches_->flat->rows ? *patches_->flat : *patches_;
   const Depth& depth = product.depth;
   const Weights& b = product.b;
-  const int64_t lanes = patches_->lanes;
+  const int64_t lanes = patches.lanes;
   const int64_t vectors = DivideUp(product.columns, lanes);
-  const EvenParts rows(product.rows, patches_->rows);
+  const EvenParts rows(product.rows, patches.rows);
   // Narrow vectors must not straddle two panels.
-  const int64_t panel_vectors = lanes < kPanelWidth ? patches_->vectors : 1;
-  const EvenParts blocks(DivideUp(vectors, panel_vectors), patches_->vectors / panel_vectors);
+  const int64_t panel_vectors = std::min<int64_t>(kPanelWidth / lanes, patches.vectors);
+  const EvenParts blocks(DivideUp(vectors, panel_vectors), patches.vectors / panel_vectors);
   const EvenParts passes(depth.sums_, kDeepestPass / depth.longest_sum_);
   const int64_t column_bytes = program::Panels{kernel_->weights, 1, 1}.StepBytes() / kPanelWidth;
   const int lines_per_patch = lines == 0 ? 0 : DivideUp(lines, rows.count() * blocks.count() * depth.sums_);
@@ -91,7 +93,7 @@ void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_
   Patch patch{.a = product.a,
               .a_offset = product.a_offset,
               .b_step_stride = b.step_stride,
-              .b_vector_stride = b.panel_stride,
+              .b_panel_stride = b.panel_stride,
               .to = &product.to,
               .upcoming = b.start};
   const auto b_at = [&](int64_t column) {
@@ -107,12 +109,12 @@ void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_
     width = std::min(blocks.Size(block) * panel_vectors, vectors - blocks.Start(block) * panel_vectors);
     patch.b = b_at(column);
     patch.column = product.first_column + column;
-    patch.last_lanes = std::min(lanes, product.columns - column - (width - 1) * lanes);
+    patch.columns = std::min(width * lanes, product.columns - column);
     return column;
   };
   const auto run = [&](int64_t row_part, int64_t first_sum, int64_t end_sum) {
     patch.row = rows.Start(row_part);
-    const auto function = patches_->functions[(rows.Size(row_part) - 1) * patches_->vectors + width - 1];
+    const auto function = patches.functions[(rows.Size(row_part) - 1) * patches.vectors + width - 1];
     for (int64_t sum = first_sum; sum < end_sum; ++sum) {
       patch.runs = depth.runs_ + depth.sum_ends_[sum];
       patch.runs_end = depth.runs_ + depth.sum_ends_[sum + 1];
@@ -129,7 +131,7 @@ void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_
     patch.repeats_down = false;
     // The kernel steps to the right by whole panels.
     const int64_t whole_blocks =
-        patches_->vectors * lanes < kPanelWidth
+        patches.vectors * lanes < kPanelWidth
             ? 0
             : blocks.count() - (product.columns % std::max(lanes, panel_vectors * lanes) == 0 ? 0 : 1);
     for (int64_t row_part = 0; row_part < rows.count(); ++row_part) {

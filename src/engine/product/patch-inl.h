@@ -30,6 +30,13 @@ namespace onnx_fuse::engine::HWY_NAMESPACE {
 inline constexpr int kPatchRows = 6;
 inline constexpr int kPatchVectors = HWY_ARCH_X86 && kLanes < 16 ? 2 : 4;
 
+inline constexpr int kPanelVectors = program::kPanelWidth / kLanes;
+
+// Where a vector of columns lies in a row of panels.
+HWY_INLINE int64_t VectorOffset(int vector, int64_t column_bytes, int64_t panel_stride) {
+  return vector % kPanelVectors * kLanes * column_bytes + vector / kPanelVectors * panel_stride;
+}
+
 HWY_INLINE V SplatWord(const char* address) {
   float word;
   std::memcpy(&word, address, sizeof(word));
@@ -78,26 +85,27 @@ HWY_INLINE void Deliver(Sum (&sums)[kRows][kVectors], const Patch& patch, int64_
   StorePatch(y, rows, column, lanes);
 }
 
-// For a patch that ends inside its last vector.
-template <typename Sum>
-HWY_NOINLINE HWY_FLATTEN void DeliverRagged(const float* spilled, int rows, int vectors, const Patch& patch,
-                                            int64_t row, int64_t column) {
-  for (int i = 0; i < rows; ++i) {
-    for (int j = 0; j < vectors; ++j, spilled += kLanes) {
-      Sum sum[1][1] = {{hn::BitCast(hn::DFromV<Sum>(), hn::Load(D(), spilled))}};
-      Deliver(sum, patch, row + i, column + j * kLanes,
-              FirstLanes{j == vectors - 1 ? patch.last_lanes : kLanes});
-    }
-  }
+// For a patch that ends inside its last vector. Its sums lie `stride` apart from row to row.
+template <typename Sum, int kRows>
+HWY_NOINLINE HWY_FLATTEN void DeliverRagged(const float* spilled, int stride, int64_t columns,
+                                            const Patch& patch, int64_t row, int64_t column) {
+  ForEachRun(columns, [&](int64_t at, auto lanes) HWY_ATTR {
+    Sum sums[kRows][1];
+    ForEachVector(sums, [&](int i, int, Sum& sum) HWY_ATTR {
+      sum = hn::BitCast(hn::DFromV<Sum>(), hn::Load(D(), spilled + i * stride + at));
+    });
+    Deliver(sums, patch, row, column + at, lanes);
+  });
 }
 
 template <typename Sum, int kRows, int kVectors>
-HWY_INLINE void DeliverPatch(Sum (&sums)[kRows][kVectors], const Patch& patch, int64_t row, int64_t column) {
-  if (HWY_LIKELY(patch.last_lanes == kLanes)) return Deliver(sums, patch, row, column, AllLanes());
+HWY_INLINE void DeliverPatch(Sum (&sums)[kRows][kVectors], const Patch& patch, int64_t columns, int64_t row,
+                             int64_t column) {
+  if (HWY_LIKELY(columns == kVectors * kLanes)) return Deliver(sums, patch, row, column, AllLanes());
   HWY_ALIGN float spilled[kRows][kVectors][kLanes];
   ForEachVector(
       sums, [&](int i, int j, Sum& sum) HWY_ATTR { hn::Store(hn::BitCast(D(), sum), D(), spilled[i][j]); });
-  DeliverRagged<Sum>(spilled[0][0], kRows, kVectors, patch, row, column);
+  DeliverRagged<Sum, kRows>(spilled[0][0], kVectors * kLanes, columns, patch, row, column);
 }
 
 template <typename Arithmetic, int kRows, int kVectors>
@@ -108,8 +116,7 @@ HWY_INLINE void MultiplyPatch(const Patch& patch, int64_t row, int64_t column, c
   Sum sums[kRows][kVectors];
   ForEachVector(sums, [](int, int, Sum& sum) HWY_ATTR { sum = hn::Zero(hn::DFromV<Sum>()); });
   const int64_t step_stride = patch.b_step_stride;
-  // Narrower vectors lie side by side in one panel.
-  const int64_t vector_stride = kLanes < 16 ? kLanes * Arithmetic::kWeightBytes : patch.b_vector_stride;
+  const int64_t panel_stride = patch.b_panel_stride;
   const int64_t upcoming_stride = patch.upcoming_stride;
   const DepthRun* run = patch.runs;
   do {
@@ -123,7 +130,8 @@ HWY_INLINE void MultiplyPatch(const Patch& patch, int64_t row, int64_t column, c
       upcoming += upcoming_stride;
       ONNX_FUSE_UNROLLED(part, Arithmetic::kParts) {
         V weights[kVectors];
-        ONNX_FUSE_UNROLLED(j, kVectors) weights[j] = Arithmetic::Weights(b + j * vector_stride, part);
+        ONNX_FUSE_UNROLLED(j, kVectors)
+          weights[j] = Arithmetic::Weights(b + VectorOffset(j, Arithmetic::kWeightBytes, panel_stride), part);
         ONNX_FUSE_UNROLLED(i, kRows) {
           const V factor = Arithmetic::Factor(ends[i] + at, part);
           ONNX_FUSE_UNROLLED(j, kVectors) sums[i][j] = Arithmetic::Add(factor, weights[j], sums[i][j]);
@@ -132,7 +140,7 @@ HWY_INLINE void MultiplyPatch(const Patch& patch, int64_t row, int64_t column, c
       b += step_stride;
     } while ((at += kStepBytes) != 0);
   } while (++run != patch.runs_end);
-  DeliverPatch(sums, patch, row, column);
+  DeliverPatch(sums, patch, patch.columns, row, column);
 }
 
 template <typename Arithmetic, int kRows, int kVectors>
@@ -147,22 +155,29 @@ HWY_FLATTEN void MultiplyPatches(const Patch& first) {
       row += kRows;
     } else {
       column += kVectors * kLanes;
-      weights += kVectors * kLanes / program::kPanelWidth * first.b_vector_stride;
+      weights += kVectors * kLanes / program::kPanelWidth * first.b_panel_stride;
     }
   }
 }
 
-template <typename Arithmetic, typename Indices = std::make_integer_sequence<int, kPatchRows * kPatchVectors>>
+template <typename Arithmetic, int kRows, int kVectors,
+          typename = std::make_integer_sequence<int, kRows * kVectors>>
 struct PatchTable;
 
-template <typename Arithmetic, int... kIndex>
-struct PatchTable<Arithmetic, std::integer_sequence<int, kIndex...>> {
+template <typename Arithmetic, int kRows, int kVectors, int... kIndex>
+struct PatchTable<Arithmetic, kRows, kVectors, std::integer_sequence<int, kIndex...>> {
   static constexpr void (*kFunctions[])(const Patch&) = {
-      MultiplyPatches<Arithmetic, kIndex / kPatchVectors + 1, kIndex % kPatchVectors + 1>...};
+      MultiplyPatches<Arithmetic, kIndex / kVectors + 1, kIndex % kVectors + 1>...};
+  static constexpr Patches kPatches = {kLanes, kRows, kVectors, kFunctions};
 };
 
 template <typename Arithmetic>
-inline constexpr Patches kPatchesOf = {kLanes, kPatchRows, kPatchVectors, PatchTable<Arithmetic>::kFunctions};
+constexpr Patches PatchesOf() {
+  Patches patches = PatchTable<Arithmetic, kPatchRows, kPatchVectors>::kPatches;
+  if constexpr (HWY_TARGET == HWY_AVX2)
+    patches.flat = &PatchTable<Arithmetic, kPatchRows / 2, 2 * kPatchVectors>::kPatches;
+  return patches;
+}
 
 }  // namespace onnx_fuse::engine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

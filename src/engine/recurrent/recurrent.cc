@@ -26,14 +26,21 @@ class Recurrent final : public Routine {
         form_(form),
         multiplier_(Type::kF32, machine),
         functions_(GateFunctionsFor(machine)) {
-    // Meeting after each step takes a few hundred cycles.
-    constexpr int64_t kFewestPartCycles = 2000;
+    // Meeting after each step takes a microsecond where the cores share no cache.
+    constexpr int64_t kFewestPartCycles = 4000;
+    constexpr int64_t kFewestPartRows = 3;
     const int64_t step_cycles = form.gates * form.units * form.units / kPanelWidth * (form.rows + 1);
     if (step_cycles * form.steps < Tuning::kFewestParallelCycles) return;
     is_parallel_ = true;
-    const int64_t most = std::min(
-        {int64_t{Team::kMostShares}, machine.threads / form.directions, step_cycles / kFewestPartCycles});
-    part_units_ = RoundUp(DivideUp(form.units, std::max<int64_t>(most, 1)), kPanelWidth);
+    const int64_t threads = std::clamp<int64_t>(machine.threads / form.directions, 1, Team::kMostShares);
+    if (form.rows >= kFewestPartRows * threads &&
+        form.Weights().Bytes() <= form.directions * machine.l2_bytes) {
+      part_rows_ = DivideUp(form.rows, threads);
+    } else {
+      part_units_ =
+          RoundUp(DivideUp(form.units, std::clamp<int64_t>(step_cycles / kFewestPartCycles, 1, threads)),
+                  kPanelWidth);
+    }
   }
 
   int64_t Cost(const OwnAxes& /*extents*/) const override { return 0; }
@@ -53,9 +60,12 @@ class Recurrent final : public Routine {
       Shared& all = *static_cast<Shared*>(context);
       const Recurrent& routine = all.routine;
       const int64_t direction = static_cast<int64_t>(index) / routine.Parts();
+      const int part = static_cast<int>(index % routine.Parts());
+      const int64_t stages = routine.form_.steps * routine.StagesPerStep();
       Steps steps{routine, all.call, all.memory, direction};
-      all.teams[direction].Join(static_cast<int>(index % routine.Parts()), routine.Parts(),
-                                routine.form_.steps * routine.StagesPerStep(), steps);
+      if (routine.SplitsUnits()) return all.teams[direction].Join(part, routine.Parts(), stages, steps);
+      // Rows never meet.
+      for (int64_t stage = 0; stage < stages; ++stage) steps.Run(stage, part);
     };
     const size_t members = form_.directions * Parts();
     if (is_parallel_ && members > 1) {
@@ -108,7 +118,10 @@ class Recurrent final : public Routine {
     int64_t direction;
   };
 
-  int Parts() const { return static_cast<int>(DivideUp(form_.units, part_units_)); }
+  bool SplitsUnits() const { return part_units_ < form_.units; }
+  int Parts() const {
+    return static_cast<int>(DivideUp(form_.units, part_units_) * DivideUp(form_.rows, part_rows_));
+  }
   int64_t StagesPerStep() const { return form_.is_lstm || form_.resets_after_product ? 1 : 2; }
   int64_t StateElements() const { return form_.directions * form_.rows * form_.units; }
   int64_t StepAt(int64_t direction, int64_t time) const {
@@ -132,7 +145,9 @@ class Recurrent final : public Routine {
   void RunStage(const Call& call, const Memory& memory, int64_t direction, int64_t stage, int part) const {
     const int64_t time = stage / StagesPerStep();
     const int64_t step = StepAt(direction, time);
-    const int64_t first = part * part_units_;
+    const int64_t first = SplitsUnits() ? part * part_units_ : 0;
+    const int64_t first_row = SplitsUnits() ? 0 : part * part_rows_;
+    const int64_t rows = std::min(part_rows_, form_.rows - first_row);
     const int64_t count = std::min(part_units_, form_.units - first);
     const int64_t width = form_.gates * form_.units;
     const float* const states =
@@ -148,10 +163,11 @@ class Recurrent final : public Routine {
     for (int64_t i = first_gate; i < end_gate; ++i) {
       const int64_t gate = backwards ? first_gate + end_gate - 1 - i : i;
       Multiply(call, memory.lists + (direction * Parts() + part) * memory.list_bytes,
-               follows_reset ? reset_states : states, direction * width + gate * form_.units + first, count,
-               backwards, sums + gate * form_.units);
+               (follows_reset ? reset_states : states) + first_row * form_.units, rows,
+               direction * width + gate * form_.units + first, count, backwards,
+               sums + first_row * width + gate * form_.units);
     }
-    for (int64_t row = 0; row < form_.rows; ++row) {
+    for (int64_t row = first_row; row < first_row + rows; ++row) {
       const Gates gates{reinterpret_cast<const float*>(call.data[kInputs]) +
                             ((step * form_.rows + row) * form_.directions + direction) * width + first,
                         sums + row * width,
@@ -169,29 +185,30 @@ class Recurrent final : public Routine {
     }
   }
 
-  void Multiply(const Call& call, char* memory, const float* states, int64_t column, int64_t count,
-                bool backwards, float* sums) const {
+  void Multiply(const Call& call, char* memory, const float* states, int64_t rows, int64_t column,
+                int64_t count, bool backwards, float* sums) const {
     Weights weights = Weights::Of(call.data[kWeights], form_.Weights(), column);
     if (form_.rows == 1)
       return functions_.multiply_row(states, form_.units, reinterpret_cast<const float*>(weights.start),
                                      count, backwards, sums);
     Scratch scratch(memory);
     Lists lists(scratch, form_);
-    for (int64_t row = 0; row < form_.rows; ++row) {
+    for (int64_t row = 0; row < rows; ++row) {
       lists.a[row] = reinterpret_cast<const char*>(states + row * form_.units);
       lists.sums[row] = sums + row * form_.gates * form_.units;
     }
     lists.depth.Reset(multiplier_.kernel());
     lists.depth.Add({0, 0, form_.units});
     Prefetcher unused;
-    multiplier_.Multiply({form_.rows, count, lists.a, weights, lists.depth, Destination{lists.sums}}, unused,
-                         0);
+    multiplier_.Multiply({rows, count, lists.a, weights, lists.depth, Destination{lists.sums}}, unused, 0);
   }
 
   program::Recurrence form_;
   Multiplier multiplier_;
   const GateFunctions& functions_;
   bool is_parallel_ = false;
+  // Threads split either the rows or the units.
+  int64_t part_rows_ = form_.rows;
   int64_t part_units_ = form_.units;
 };
 

@@ -5,6 +5,7 @@
 
 #include "src/engine/attention/append.h"
 #include "src/engine/attention/rotary.h"
+#include "src/engine/attention/softmax.h"
 #include "src/engine/attention/stages.h"
 #include "src/engine/blocked/gather.h"
 #include "src/engine/blocked/matmul.h"
@@ -47,7 +48,8 @@ constexpr Row kRoutines[] = {
     {Op::kAppend, AppendLoop},
 };
 
-constexpr StagedProgram::Rule kStagingRules[] = {StageBlockedMatMul, StageAttention, StageSpelledAttention};
+constexpr StagedProgram::Rule kStagingRules[] = {StageBlockedMatMul, StageAttention, StageSpelledAttention,
+                                                 StageSoftmax};
 
 }  // namespace
 

@@ -12,6 +12,7 @@
 #include <numbers>
 
 #include "hwy/contrib/math/math-inl.h"
+#include "src/engine/vector/targets.h"
 #include "src/engine/vector/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -42,19 +43,34 @@ HWY_INLINE V Mod(V a, V b) {
 }
 
 // x = n ln 2 + r. The first part of ln 2 has few bits, so its product with n is exact.
-HWY_INLINE V RemainderOfLn2(V x, Whole n) {
-  return hn::MulAdd(n.Value(), Splat(2.12194440e-4f), hn::NegMulAdd(n.Value(), Splat(0.693359375f), x));
+HWY_INLINE V RemainderOfLn2(V x, V n) {
+  return hn::MulAdd(n, Splat(2.12194440e-4f), hn::NegMulAdd(n, Splat(0.693359375f), x));
+}
+
+HWY_INLINE V ExpOfRemainder(V x, V n) {
+  return Polynomial(RemainderOfLn2(x, n), 1, 1, 0.49999994f, 0.166665211f, 0.0416682623f, 0.00836867001f,
+                    0.0013820912f);
 }
 
 // eˣ 2^shift for x in [-150, 150].
 HWY_INLINE V ScaledExp(V x, float shift) {
   const Whole n = Whole::Nearest(x, kLog2E);
-  const V power = Polynomial(RemainderOfLn2(x, n), 1, 1, 0.49999994f, 0.166665211f, 0.0416682623f,
-                             0.00836867001f, 0.0013820912f);
+  const V power = ExpOfRemainder(x, n.Value());
   return ScaleByPowerOfTwo(power, shift == 0 ? n : Whole{n.shifted + Splat(shift)});
 }
 
 HWY_INLINE V Exp(V x) { return ScaledExp(Within(x, -150, 150), 0); }
+
+// With this added, a number's low bits are the exponent of 2ⁿ, with its bias. For n = -127 that gives 0.
+inline constexpr float kBiasedShift = Whole::kShift + 127;
+HWY_INLINE V PowerOfTwo(V biased) { return hn::BitCast(D(), hn::ShiftLeft<23>(hn::BitCast(DI(), biased))); }
+
+// eˣ for x ≤ 0, in fewer steps. Below 2⁻¹²⁶ it may be 0.
+HWY_INLINE V ExpOfNegative(V x) {
+  x = AtLeast(x, Splat(-88));
+  const V biased = hn::MulAdd(x, Splat(kLog2E), Splat(kBiasedShift));
+  return ExpOfRemainder(x, biased - Splat(kBiasedShift)) * PowerOfTwo(biased);
+}
 
 // 2ˣ for x in [-½, ½].
 HWY_INLINE V Exp2OfFraction(V x) {
@@ -70,18 +86,16 @@ HWY_INLINE V Exp2(V x) {
 // 2ˣ + addend for x in [-127, 128], in fewer steps. The ends of that range give 0 and infinity for 2ˣ.
 HWY_INLINE V Exp2Plus(V x, float addend) {
   if (HWY_TARGET == HWY_AVX3) return addend == 0 ? Exp2(x) : Exp2(x) + Splat(addend);
-  // The sum's low bits are the exponent of 2ⁿ, with its bias.
-  const V shift = Splat(Whole::kShift + 127);
-  const V biased = x + shift;
-  const V scale = hn::BitCast(D(), hn::ShiftLeft<23>(hn::BitCast(DI(), biased)));
-  const V fraction = Exp2OfFraction(x - (biased - shift));
+  const V biased = x + Splat(kBiasedShift);
+  const V scale = PowerOfTwo(biased);
+  const V fraction = Exp2OfFraction(x - (biased - Splat(kBiasedShift)));
   return addend == 0 ? fraction * scale : hn::MulAdd(fraction, scale, Splat(addend));
 }
 
 // eˣ - 1 = 2ⁿ (eʳ - 1) + (2ⁿ - 1), which keeps its digits near 0. For x in [-80, 80].
 HWY_INLINE V Expm1(V x) {
   const Whole n = Whole::Nearest(x, kLog2E);
-  const V r = RemainderOfLn2(x, n);
+  const V r = RemainderOfLn2(x, n.Value());
   const V tail = Polynomial(r, 0.49999997f, 0.166665465f, 0.0416674353f, 0.00836625881f, 0.00138706458f);
   const V scale = ScaleByPowerOfTwo(Splat(1), n);
   return hn::MulAdd(hn::MulAdd(r * r, tail, r), scale, scale - Splat(1));
@@ -96,10 +110,26 @@ HWY_INLINE V Log(V x) {
   return hn::IfThenElse(x == Splat(0), Splat(-kInfinity), NaNUnless(x > Splat(0), positive));
 }
 
-// |x|ʸ = exp(y log |x|) in double precision, where the logarithm's error is too small to matter.
-template <class DD>
-HWY_INLINE hn::Vec<DD> PowInDouble(DD wide, hn::Vec<DD> x, hn::Vec<DD> y) {
-  return hn::Exp(wide, hn::Clamp(y * hn::Log(wide, x), hn::Set(wide, -200.0), hn::Set(wide, 200.0)));
+// |x|ʸ = 2^(y log₂ |x|) in double precision, where a few terms of two series give all of float32's digits.
+template <class DD, class VD = hn::Vec<DD>>
+HWY_INLINE VD PowInDouble(DD wide, VD x, VD y) {
+  const hn::RebindToUnsigned<DD> bits;
+  const auto splat = [&](double number) HWY_ATTR { return hn::Set(wide, number); };
+  // x = 2ᵉ m with m around 1, and ln m = 2 artanh t.
+  const auto biased = hn::ShiftRight<52>(hn::BitCast(bits, x * splat(std::numbers::sqrt2)));
+  const VD e = hn::Or(hn::BitCast(wide, biased), splat(0x1p52)) - splat(0x1p52 + 1023);
+  const VD power_of_two = hn::BitCast(wide, hn::ShiftLeft<52>(biased));
+  const VD t = (x - power_of_two) / (x + power_of_two);
+  VD series = splat(1.0 / 13);
+  ONNX_FUSE_UNROLLED(i, 6) series = hn::MulAdd(series, t * t, splat(1.0 / (11 - 2 * i)));
+  const VD exponent =
+      hn::Clamp(y * hn::MulAdd(series, t * splat(2 * std::numbers::log2e), e), splat(-300), splat(300));
+  const VD shifted = exponent + splat(0x1.8p52 + 1023);
+  const VD r = (exponent - (shifted - splat(0x1.8p52 + 1023))) * splat(std::numbers::ln2);
+  double factor = 1.0 / 40320;
+  series = splat(factor);
+  ONNX_FUSE_UNROLLED(i, 8) series = hn::MulAdd(series, r, splat(factor *= 8 - i));
+  return series * hn::BitCast(wide, hn::ShiftLeft<52>(hn::BitCast(bits, shifted)));
 }
 
 HWY_NOINLINE inline void PowInPlace(float* xs, const float* ys) {

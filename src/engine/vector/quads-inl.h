@@ -15,17 +15,22 @@ namespace onnx_fuse::engine::HWY_NAMESPACE {
 
 using DQuad = hn::FixedTag<float, 4>;
 
-// The i-th quad comes from address(i).
-template <class Tag = D, int kFirst = 0, typename Address>
-HWY_INLINE hn::Vec<Tag> LoadQuads(Address address) {
+// The i-th quad is load(i).
+template <class Tag = D, int kFirst = 0, typename Load>
+HWY_INLINE hn::Vec<Tag> JoinQuads(Load load) {
   constexpr int kQuads = HWY_MAX_LANES_D(Tag) / 4;
   if constexpr (kQuads == 1) {
-    return hn::LoadU(Tag(), address(kFirst));
+    return load(kFirst);
   } else {
     using Half = hn::Half<Tag>;
-    return hn::Combine(Tag(), LoadQuads<Half, kFirst + kQuads / 2>(address),
-                       LoadQuads<Half, kFirst>(address));
+    return hn::Combine(Tag(), JoinQuads<Half, kFirst + kQuads / 2>(load), JoinQuads<Half, kFirst>(load));
   }
+}
+
+// The i-th quad comes from address(i).
+template <typename Address>
+HWY_INLINE V LoadQuads(Address address) {
+  return JoinQuads([&](int quad) HWY_ATTR { return hn::LoadU(DQuad(), address(quad)); });
 }
 
 // Calls visit(i, the i-th quad).

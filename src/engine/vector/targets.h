@@ -19,6 +19,14 @@
 // NOLINTNEXTLINE(modernize-loop-convert)
 #define ONNX_FUSE_UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < count; ++i)
 
+// For a function that takes several vectors through a long computation. GCC would emit them one after
+// another, too far apart for the CPU to overlap.
+#ifdef __clang__
+#define ONNX_FUSE_INTERLEAVED
+#else
+#define ONNX_FUSE_INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#endif
+
 namespace onnx_fuse::engine {
 
 template <typename Pointer>

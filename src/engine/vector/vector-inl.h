@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "hwy/highway.h"
 
@@ -31,10 +32,40 @@ inline constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 HWY_INLINE V Splat(float value) { return hn::Set(D(), value); }
 HWY_INLINE V Truth(M mask) { return hn::IfThenElseZero(mask, Splat(1)); }
 
+// Whether a masked lane is never touched.
+inline constexpr bool kHasMaskedLoads = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
+
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> LoadFirst(Tag tag, const hn::TFromD<Tag>* run, int64_t count) {
+  static_assert(sizeof(*run) == sizeof(float));
+  return kHasMaskedLoads ? hn::MaskedLoad(hn::FirstN(tag, count), tag, run) : hn::LoadN(tag, run, count);
+}
+
+// In halves, because AVX2's masked store takes AMD's processors as long as a dozen others.
+template <class Vector>
+HWY_INLINE void StoreFirst(Vector v, float* run, int64_t count) {
+  const hn::DFromV<Vector> tag;
+  constexpr int kAll = HWY_MAX_LANES_D(decltype(tag));
+  if constexpr (HWY_TARGET == HWY_AVX3) {
+    hn::StoreN(v, tag, run, count);
+  } else if (count >= kAll) {
+    hn::StoreU(v, tag, run);
+  } else if constexpr (kAll > 1) {
+    const hn::Half<decltype(tag)> half;
+    auto rest = hn::LowerHalf(half, v);
+    if (count >= kAll / 2) {
+      hn::StoreU(std::exchange(rest, hn::UpperHalf(half, v)), half, run);
+      run += kAll / 2;
+      count -= kAll / 2;
+    }
+    if (count > 0) StoreFirst(rest, run, count & (kAll / 2 - 1));
+  }
+}
+
 // Up to a vector of a row, from the given column, and zeros past its end.
 HWY_INLINE V LoadFrom(const float* row, int64_t column, int64_t length) {
   if (column + kLanes <= length) return hn::LoadU(D(), row + column);
-  return hn::LoadN(D(), row + column, std::max<int64_t>(length - column, 0));
+  return LoadFirst(D(), row + column, std::max<int64_t>(length - column, 0));
 }
 
 // Bounds that let a NaN in x through. x86 returns the second operand when either is NaN.

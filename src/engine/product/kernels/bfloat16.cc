@@ -30,7 +30,7 @@ struct Split : WordSteps {
   HWY_INLINE static V Add(V factor, V weights, V sum) { return hn::MulAdd(factor, weights, sum); }
 };
 
-constexpr Patches kBFloat16Split = kPatchesOf<Split>;
+constexpr Patches kBFloat16Split = PatchesOf<Split>();
 
 #if HWY_TARGET == HWY_AVX3
 struct Dot : WordSteps {
@@ -39,7 +39,7 @@ struct Dot : WordSteps {
   HWY_INLINE static V Add(V factor, V weights, V sum) { return DotBFloat16(factor, weights, sum); }
 };
 
-constexpr Patches kBFloat16Dot = kPatchesOf<Dot>;
+constexpr Patches kBFloat16Dot = PatchesOf<Dot>();
 #else
 constexpr Patches kBFloat16Dot = {};
 #endif

@@ -25,8 +25,8 @@ struct Float16 : Float32 {
   }
 };
 
-constexpr Patches kFloat32 = kPatchesOf<Float32>;
-constexpr Patches kFloat16 = kPatchesOf<Float16>;
+constexpr Patches kFloat32 = PatchesOf<Float32>();
+constexpr Patches kFloat16 = PatchesOf<Float16>();
 
 }  // namespace
 }  // namespace onnx_fuse::engine::HWY_NAMESPACE

@@ -29,10 +29,9 @@ using SignedBytes = hn::Vec<DI8>;
 using Halves = hn::Vec<DI16>;
 
 constexpr int kRows = 4;
-constexpr int kPanelVectors = kPanelWidth / kLanes;
 constexpr int64_t kStepBytes = StepBytes(Activations::kUint8);
-// A survey costs as much as six rows. Fewer do without it, and the span of more grows wide.
-constexpr int64_t kFewestSurveyedRows = 6;
+// A survey costs as much as two to six rows. Fewer do without it, and the span of more grows wide.
+constexpr int64_t kFewestSurveyedRows = 3;
 constexpr int64_t kMostSurveyedRows = 144;
 // Two products of this fit 16 bits, whatever the weights.
 constexpr uint8_t kLargestSafeByte = 128;
@@ -89,6 +88,7 @@ struct Memory {
 // One panel, ready for its patches.
 struct Panel {
   const char* weights;
+  int64_t bytes_ahead;  // Of the weights that its patches fetch as they go.
   Route begin;
   Route end;
   VI common[kPanelVectors];  // lowest × W
@@ -134,14 +134,14 @@ HWY_FLATTEN void SplitRows(const Product& product, std::span<const char* const> 
 }
 
 // The most and the least that 16-bit sums can be. Both saturate.
-struct Reach {
+struct Bounds {
   Halves most;
   Halves least;
 
-  HWY_INLINE static Reach Of(Bytes span, SignedBytes weights) {
+  HWY_INLINE static Bounds Of(Bytes span, SignedBytes weights) {
     return {Pairs(span, hn::Max(weights, hn::Zero(DI8()))), Pairs(span, hn::Min(weights, hn::Zero(DI8())))};
   }
-  HWY_INLINE Reach operator+(const Reach& other) const {
+  HWY_INLINE Bounds operator+(const Bounds& other) const {
     return {hn::SaturatedAdd(most, other.most), hn::SaturatedAdd(least, other.least)};
   }
   HWY_INLINE bool Overflows() const {
@@ -149,33 +149,53 @@ struct Reach {
   }
 };
 
+// Quicker than Bounds, since it lets no sign count.
+HWY_INLINE bool SurelyFit(const char* span, const SignedBytes (&weights)[2][kPanelVectors]) {
+  Halves least = hn::Zero(DI16());
+  ONNX_FUSE_UNROLLED(j, kPanelVectors) {
+    const auto lowest = [&](int i) HWY_ATTR {
+      return Pairs(Factor(span + i * kStepBytes), hn::Neg(hn::Abs(weights[i][j])));
+    };
+    least = hn::Min(least, hn::SaturatedAdd(lowest(0), lowest(1)));
+  }
+  return hn::AllFalse(DI16(), least == hn::Set(DI16(), INT16_MIN));
+}
+
+// Of one step or two.
+template <int kSteps>
+HWY_INLINE void SurveySteps(const Memory& memory, const char* panel, uint32_t at, Route& route,
+                            VI (&common)[kPanelVectors]) {
+  SignedBytes weights[kSteps][kPanelVectors];
+  ForEachVector(weights, [&](int i, int j, SignedBytes& w) HWY_ATTR {
+    w = WeightsAt(panel, at + i * kStepBytes, j);
+    common[j] = InRegister(common[j] + Widen(Pairs(Factor(memory.lowest + at + i * kStepBytes), w)));
+  });
+  if constexpr (kSteps == 2) {
+    if (SurelyFit(memory.span + at, weights)) return route.AddDouble(at, true);
+  }
+  bool overflows[kSteps][kPanelVectors];
+  bool is_apart = kSteps == 1;
+  ONNX_FUSE_UNROLLED(j, kPanelVectors) {
+    Bounds both{hn::Zero(DI16()), hn::Zero(DI16())};
+    ONNX_FUSE_UNROLLED(i, kSteps) {
+      const Bounds reach = Bounds::Of(Factor(memory.span + at + i * kStepBytes), weights[i][j]);
+      overflows[i][j] = reach.Overflows();
+      both = i == 0 ? reach : both + reach;
+    }
+    is_apart |= both.Overflows();
+  }
+  route.AddDouble(at, !is_apart);
+  ONNX_FUSE_UNROLLED(i, kSteps) route.AddSingle(at + i * kStepBytes, is_apart, overflows[i]);
+}
+
 HWY_FLATTEN void Survey(const Memory& memory, int64_t steps, Panel& panel) {
   Route route = panel.begin;
   VI common[kPanelVectors];
   ONNX_FUSE_UNROLLED(j, kPanelVectors) common[j] = hn::Zero(DI());
-  const auto survey_step = [&](uint32_t at, Reach(&reach)[kPanelVectors], bool (&overflows)[kPanelVectors])
-                               HWY_ATTR {
-                                 ONNX_FUSE_UNROLLED(j, kPanelVectors) {
-                                   const SignedBytes weights = WeightsAt(panel.weights, at, j);
-                                   common[j] = common[j] + Widen(Pairs(Factor(memory.lowest + at), weights));
-                                   reach[j] = Reach::Of(Factor(memory.span + at), weights);
-                                   overflows[j] = reach[j].Overflows();
-                                 }
-                               };
-  Reach reach[2][kPanelVectors];
-  bool overflows[2][kPanelVectors];
   uint32_t at = 0;
-  for (; at + kStepBytes < steps * kStepBytes; at += 2 * kStepBytes) {
-    ONNX_FUSE_UNROLLED(i, 2) survey_step(at + i * kStepBytes, reach[i], overflows[i]);
-    bool is_apart = false;
-    ONNX_FUSE_UNROLLED(j, kPanelVectors) is_apart |= (reach[0][j] + reach[1][j]).Overflows();
-    route.AddDouble(at, !is_apart);
-    ONNX_FUSE_UNROLLED(i, 2) route.AddSingle(at + i * kStepBytes, is_apart, overflows[i]);
-  }
-  if (steps % 2 != 0) {
-    survey_step(at, reach[0], overflows[0]);
-    route.AddSingle(at, true, overflows[0]);
-  }
+  for (; at + kStepBytes < steps * kStepBytes; at += 2 * kStepBytes)
+    SurveySteps<2>(memory, panel.weights, at, route, common);
+  if (steps % 2 != 0) SurveySteps<1>(memory, panel.weights, at, route, common);
   panel.end = route;
   ONNX_FUSE_UNROLLED(j, kPanelVectors) panel.common[j] = common[j];
 }
@@ -191,14 +211,16 @@ void AssumeOverflows(int64_t steps, Panel& panel) {
 template <int kHeight, int kVectors>
 HWY_FLATTEN void MultiplyPatch(const Panel& panel, const char* first_row, int64_t stride,
                                const Patch& patch) {
-  // A product of few rows reads each weight once, and straight from memory.
-  constexpr int64_t kBytesAhead = 4096;
   const char* rows[kHeight];
   ONNX_FUSE_UNROLLED(i, kHeight) rows[i] = first_row + i * stride;
   VI sums[kHeight][kVectors];
   ForEachVector(sums, [&](int, int j, VI& sum) HWY_ATTR { sum = panel.common[j]; });
   const char* const b = panel.weights;
+  const char* const ahead = b + panel.bytes_ahead;
+  const auto fetch = [&](int64_t at) { __builtin_prefetch(ahead + at * kPanelWidth, 0, 2); };
   for (const int64_t at : std::span(panel.begin.doubles, panel.end.doubles)) {
+    fetch(at);
+    fetch(at + kStepBytes);
     SignedBytes weights[2][kVectors];
     ForEachVector(weights,
                   [&](int i, int j, SignedBytes& w) HWY_ATTR { w = WeightsAt(b, at + i * kStepBytes, j); });
@@ -210,7 +232,7 @@ HWY_FLATTEN void MultiplyPatch(const Panel& panel, const char* first_row, int64_
   const auto add = [&](int64_t at, int i, SignedBytes weights, VI& sum)
                        HWY_ATTR { sum = InRegister(sum + Widen(Pairs(Factor(rows[i] + at), weights))); };
   for (const Route::Single& step : std::span(panel.begin.singles, panel.end.singles)) {
-    __builtin_prefetch(b + int64_t{step.at} * kPanelWidth + kBytesAhead);
+    fetch(step.at);
     SignedBytes weights[kVectors];
     ONNX_FUSE_UNROLLED(j, kVectors) weights[j] = Masked(WeightsAt(b, step.at, j), step.masks[j]);
     ForEachVector(sums, [&](int i, int j, VI& sum) HWY_ATTR { add(step.at, i, weights[j], sum); });
@@ -221,7 +243,7 @@ HWY_FLATTEN void MultiplyPatch(const Panel& panel, const char* first_row, int64_
       ONNX_FUSE_UNROLLED(i, kHeight) add(at, i, weights, sums[i][j]);
     }
   }
-  DeliverPatch(sums, patch, patch.row, patch.column);
+  DeliverPatch(sums, patch, patch.columns, patch.row, patch.column);
 }
 
 template <int kVectors>
@@ -236,12 +258,15 @@ void MultiplyRows(const Product& product, int64_t first_row, int64_t rows, Prefe
   Scratch scratch(product.scratch);
   const Memory memory(scratch, rows, steps);
   SplitRows(product, {product.a + first_row, static_cast<size_t>(rows)}, surveys, memory);
-  Panel panel{product.b.start, memory.route, memory.route};
-  if (!surveys) AssumeOverflows(steps, panel);
   const int64_t patches = DivideUp(rows, kRows);
+  // Many patches share the fetching of the next panel. Few would each have to ask for too much at once.
+  const bool has_few_patches = patches < 8;
+  Panel panel{product.b.start, has_few_patches ? std::max<int64_t>(product.b.panel_stride, 4096) : 0,
+              memory.route, memory.route};
+  if (!surveys) AssumeOverflows(steps, panel);
   const auto other_lines =
       static_cast<int>(DivideUp(lines, patches * DivideUp(product.columns, kPanelWidth)));
-  const int weight_lines = surveys ? static_cast<int>(DivideUp(steps, patches)) : 0;
+  const int weight_lines = has_few_patches ? 0 : static_cast<int>(DivideUp(steps, patches));
   Patch patch{.to = &product.to, .accumulates = product.accumulates, .finishes = product.finishes};
   for (int64_t column = 0; column < product.columns; column += kPanelWidth) {
     if (surveys) Survey(memory, steps, panel);
@@ -250,7 +275,7 @@ void MultiplyRows(const Product& product, int64_t first_row, int64_t rows, Prefe
     const int64_t width = std::min(kPanelWidth, product.columns - column);
     const auto* functions = width <= kLanes ? kPatchOfHeight<1> : kPatchOfHeight<kPanelVectors>;
     patch.column = product.first_column + column;
-    patch.last_lanes = static_cast<int>((width - 1) % kLanes + 1);
+    patch.columns = width;
     for (int64_t row = 0; row < rows; row += kRows) {
       upcoming.Fetch(weight_lines);
       prefetcher.Fetch(other_lines);
@@ -271,7 +296,7 @@ void Multiply(const Product& product, Prefetcher& prefetcher, int64_t lines) {
 
 int64_t ScratchBytes(int64_t rows, int64_t steps) { return BytesOf<Memory>(rows, steps); }
 
-constexpr Patches kInt8Bytes = {kLanes, kRows, kPanelVectors, nullptr, Multiply, ScratchBytes};
+constexpr Patches kInt8Bytes = {kLanes, kRows, kPanelVectors, nullptr, nullptr, Multiply, ScratchBytes};
 #else
 constexpr Patches kInt8Bytes = {};
 #endif

@@ -20,7 +20,7 @@ struct Dot : WordSteps {
   HWY_INLINE static VI Add(V factor, V weights, VI sum) { return DotSigned(factor, weights, sum); }
 };
 
-constexpr Patches kInt8NeonDot = kPatchesOf<Dot>;
+constexpr Patches kInt8NeonDot = PatchesOf<Dot>();
 #else
 constexpr Patches kInt8NeonDot = {};
 #endif

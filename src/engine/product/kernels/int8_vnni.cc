@@ -20,7 +20,7 @@ struct Vnni : WordSteps {
   HWY_INLINE static VI Add(V factor, V weights, VI sum) { return DotUnsignedBySigned(factor, weights, sum); }
 };
 
-constexpr Patches kInt8Vnni = kPatchesOf<Vnni>;
+constexpr Patches kInt8Vnni = PatchesOf<Vnni>();
 #else
 constexpr Patches kInt8Vnni = {};
 #endif

@@ -34,7 +34,7 @@ struct Widened : WordSteps {
   }
 };
 
-constexpr Patches kInt8Widened = kPatchesOf<Widened>;
+constexpr Patches kInt8Widened = PatchesOf<Widened>();
 #endif
 
 }  // namespace
