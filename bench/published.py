@@ -60,6 +60,16 @@ def on_text(kind: type, name: str, count: int, **settings: bool) -> Published:
     return kind.from_pretrained(name, dtype=torch.float32, **EAGER, **settings), cases  # type: ignore[attr-defined]
 
 
+def causal_mask(tokens: torch.Tensor) -> torch.Tensor:
+    """The exporter cannot trace the one that a decoder makes for itself."""
+    return torch.full((1, 1, tokens.shape[1], tokens.shape[1]), torch.finfo(torch.float32).min).triu(1)
+
+
+def smollm2() -> Published:
+    model, cases = on_text(hf.AutoModelForCausalLM, "HuggingFaceTB/SmolLM2-135M-Instruct", 40, use_cache=False)
+    return model, [case | {"attention_mask": causal_mask(case["input_ids"])} for case in cases]
+
+
 def reranker() -> Published:
     """Each query is the start of a sentence, and its passages are that sentence's neighbours."""
     name = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -77,7 +87,7 @@ def whisper() -> Published:
     for text in sentences(10):
         features = processor(spoken(text, 16000), sampling_rate=16000, return_tensors="pt").input_features
         tokens = processor.tokenizer(" " + text, return_tensors="pt").input_ids
-        cases.append({"input_features": features, "decoder_input_ids": tokens})
+        cases.append({"input_features": features, "decoder_input_ids": tokens, "decoder_attention_mask": causal_mask(tokens)})
     return hf.WhisperForConditionalGeneration.from_pretrained(name, use_cache=False, **EAGER), cases
 
 
@@ -91,7 +101,7 @@ PUBLISHED: dict[str, Callable[[], Published]] = {
     "classifier": lambda: on_text(
         hf.AutoModelForSequenceClassification, "distilbert/distilbert-base-uncased-finetuned-sst-2-english", 200
     ),
-    "smollm2": lambda: on_text(hf.AutoModelForCausalLM, "HuggingFaceTB/SmolLM2-135M-Instruct", 40, use_cache=False),
+    "smollm2": smollm2,
     "whisper": whisper,
     "vit": lambda: on_images(hf.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224", **EAGER), 224, 3),
     "resnet": lambda: on_images(timm.create_model("resnet50.a1_in1k", pretrained=True), 224, 8),
@@ -105,6 +115,7 @@ def write(name: str, folder: Path) -> None:
     model, cases = PUBLISHED[name]()
     names = list(cases[0])
     axes = {key: {0: "batch", 1: "sequence"} for key, value in cases[0].items() if not value.is_floating_point()}
+    axes |= {key: {2: "sequence", 3: "sequence"} for key in names if "mask" in key and key not in axes}
     if isinstance(model, hf.PreTrainedModel):
         model = ByName(model, names)
     (folder / name).mkdir(parents=True, exist_ok=True)
