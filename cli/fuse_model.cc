@@ -1,10 +1,12 @@
 #include "cli/fuse_model.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/status/status_macros.h"
 #include "cli/terminal.h"
 #include "fmt/format.h"
+#include "fmt/ranges.h"
 #include "onnx_fuse/ops_library.h"
 #include "src/document/document.h"
 
@@ -77,6 +79,13 @@ std::vector<std::string> Notes(const FuseResult& result, const Report& report, c
                     "--freeze-initializers makes them constants.",
                     document::Plural(count, "initializer")));
   }
+  std::set<std::string> foreign;
+  result.model->ForEachNode([&](const Node& node) {
+    if (!node.domain().empty() && !node.domain().starts_with("ai.onnx"))
+      foreign.insert(node.domain() + "." + node.op_type());
+  });
+  if (options.target == Target::kStandard && !foreign.empty())
+    notes.push_back(fmt::format("These ops are not standard, and stay: {}.", fmt::join(foreign, ", ")));
   if (options.require_library && report.regions.empty())
     notes.emplace_back("Nothing is fused, so the model loads without the library too.");
   return notes;

@@ -1,5 +1,6 @@
 #include "onnx_fuse/fuse.h"
 
+#include <algorithm>
 #include <exception>
 #include <optional>
 #include <utility>
@@ -7,6 +8,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "onnx_fuse/rewriter.h"
+#include "passes/expand/passes.h"
 #include "passes/fuse/spared.h"
 #include "passes/loads.h"
 #include "passes/manager.h"
@@ -42,6 +44,8 @@ absl::Status Prepare(std::unique_ptr<Model>& model, const Options& options) {
       return absl::InvalidArgumentError(absl::StrCat("this --precision needs opset ", oldest, " or newer"));
     opset = oldest;
   }
+  if (options.opset == 0 && opset != 0 && options.target == Target::kStandard && HasBodilessNodes(*model))
+    opset = std::max(opset, kOldestOpsetToExpand);
   ABSL_RETURN_IF_ERROR(fuse::CheckKeptNodes(*model, options));
   if (opset != model->opset()) {
     ABSL_ASSIGN_OR_RETURN(model, ConvertOpset(*model, opset));

@@ -1,5 +1,6 @@
 // Every pass, in the order they run.
 #include "onnx_fuse/pass.h"
+#include "passes/expand/passes.h"
 #include "passes/fuse/passes.h"
 #include "passes/precision/passes.h"
 #include "passes/simplify/passes.h"
@@ -13,7 +14,7 @@ Pipeline DefaultPipeline() {
                            // The rest read the shapes that this infers.
                            FoldConstants(), RemoveNoOps(), InlineControlFlow(), ForwardSequences(),
                            SimplifyShapes(), MergeLayouts(), CancelRoundTrips(), FoldPads(), FoldScales(),
-                           FormGemms(), FoldIntoWeights(), SplitAttention()},
+                           FormGemms(), FoldIntoWeights(), SplitAttention(), ExpandToStandardOps()},
                           /*repeat=*/true};
   // Last, because a fused node is opaque to the passes above. Fusing may bring leftovers side by side.
   const Stage fuse = {.passes = {UseStandardOps(), FuseRegions()}, .repeat = true};

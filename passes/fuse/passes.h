@@ -7,8 +7,8 @@ namespace onnx_fuse {
 
 Pass UseStandardOps();  // Acts only for Target::kStandard.
 Pass RoundOperands();   // Acts only for Precision::kBfloat16.
-Pass SplitAttention();  // Acts only for Target::kFused.
-Pass FuseRegions();     // Acts only for Target::kFused.
+Pass SplitAttention();
+Pass FuseRegions();  // Acts only for Target::kFused.
 
 }  // namespace onnx_fuse
 

@@ -87,10 +87,9 @@ void Split(Node& node, const Inputs& in) {
 
 Pass SplitAttention() {
   return NodePass("split-attention", "Take the weights' products out of Microsoft's Attention and QAttention",
-                  [](Node& node, PassContext& context) {
+                  [](Node& node, PassContext&) {
                     const std::optional<Inputs> inputs = InputsOf(node);
-                    if (context.options.target == Target::kFused && inputs && CanSplit(node, *inputs))
-                      Split(node, *inputs);
+                    if (inputs && CanSplit(node, *inputs)) Split(node, *inputs);
                   });
 }
 

@@ -216,6 +216,9 @@ def attempt(draft, command, library, scratch):
 
     ways.fuse(command, original, fused, "--fuse-all")
     ways.compare(fused, draft.feed, ways.LEVELS, library, judge)
+    ways.compare_rebuilt(command, fused, draft.feed, ways.LEVELS, judge)
+    ways.fuse(command, original, f"{scratch}/standard.onnx", "--target=standard")
+    ways.compare(f"{scratch}/standard.onnx", draft.feed, ways.LEVELS, None, judge)
     return "left" if any(node.op_type == draft.nodes[-1].op_type for node in onnx.load(fused).graph.node) else "fused"
 
 

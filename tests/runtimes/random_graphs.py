@@ -61,6 +61,7 @@ def main(command, first, count):
                 if levels:
                     ways.fuse(command, original, fused, *flags)
                     ways.compare(fused, feed, levels, library, within(ranges))
+                    ways.compare_rebuilt(command, fused, feed, levels[:1], within(ranges))
                 counts["passed" if levels else "not computed rightly by the runtime"] += 1
             except ways.Failure as error:
                 refused = "cannot convert from opset" in str(error) or "precision needs opset" in str(error)

@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import subprocess
 
+import onnx
 import onnxruntime
 
 onnxruntime.set_default_logger_severity(4)
@@ -74,6 +75,21 @@ def compare(fused, feed, levels, library, judge):
                 judge(run(fused, feed, level, used))
             except (Failure, AssertionError) as error:
                 raise Failure(f"{level}, {'with' if used else 'without'} the library: {error}") from None
+
+
+def compare_rebuilt(command, fused, feed, levels, judge):
+    """Takes the bodies away, as ONNX Runtime does when it saves a model, and has them rebuilt from the programs."""
+    model = onnx.load(fused)
+    if not any(function.domain == "onnx_fuse" for function in model.functions):
+        return
+    del model.functions[:]
+    bodiless, rebuilt = f"{fused}.bodiless.onnx", f"{fused}.rebuilt.onnx"
+    onnx.save(model, bodiless)
+    try:
+        fuse(command, bodiless, rebuilt, "--target=standard")
+        compare(rebuilt, feed, levels, None, judge)
+    except Failure as error:
+        raise Failure(f"rebuilt: {error}") from None
 
 
 def conclude(what, counts):

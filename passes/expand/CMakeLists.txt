@@ -1,0 +1,4 @@
+onnx_fuse_module(expand
+  SOURCES expand.cc op_writer.cc rebuild.cc rebuild_decoders.cc rebuild_elementwise.cc rebuild_images.cc
+    rebuild_products.cc runtime_fusions.cc
+  DEPS onnx_fuse_fuse)

@@ -1,0 +1,85 @@
+#include "passes/expand/op_writer.h"
+
+#include <numeric>
+
+#include "passes/simplify/match.h"
+#include "src/program/shapes.h"
+
+namespace onnx_fuse::expand {
+
+int RankOf(const Value* x) {
+  if (x->rank() < 0) throw program::Error("the rank of '" + x->name() + "' is not known");
+  return x->rank();
+}
+
+int64_t FixedSize(const Value* x, int axis) {
+  const int index = program::Axis(axis, RankOf(x));
+  const Dim& size = (*x->shape())[index];
+  if (!size.is_constant()) throw program::Error("the shape of '" + x->name() + "' is not fixed");
+  return size.value();
+}
+
+Value* OpWriter::Number(float number) {
+  return Constant(Tensor::From(ElementType::kFloat32, {}, std::vector{number}));
+}
+
+Value* OpWriter::Cast(Value* x, ElementType type) {
+  if (x->element_type() == type) return x;
+  Value*& cast = casts_[{x, type}];
+  if (cast == nullptr) cast = Op("Cast", {x}, {{"to", static_cast<int64_t>(type)}});
+  return cast;
+}
+
+Value* OpWriter::Reduce(const std::string& op_type, Value* x, const Integers& axes) {
+  if (axes.empty()) return x;
+  const bool axes_are_input = opset_ >= (op_type == "ReduceSum" ? 13 : 18);
+  // ONNX Runtime ignores an axis from the end if the tensor is empty.
+  Integers from_front = axes;
+  for (int64_t& axis : from_front) axis = x->rank() < 0 ? axis : program::Axis(axis, x->rank());
+  if (axes_are_input) return Op(op_type, {x, Ints(from_front)});
+  return Op(op_type, {x}, {{"axes", from_front}});
+}
+
+Value* OpWriter::Squeeze(Value* x, const Integers& axes) {
+  return axes.empty() ? x : WithAxes(*this, "Squeeze", x, axes);
+}
+
+Value* OpWriter::Unsqueeze(Value* x, const Integers& axes) {
+  return axes.empty() ? x : WithAxes(*this, "Unsqueeze", x, axes);
+}
+
+Value* OpWriter::ReshapeLike(Value* x, Value* model) {
+  std::vector<Attribute> attributes;
+  if (opset_ >= 14) attributes.push_back({"allowzero", int64_t{1}});
+  return Op("Reshape", {x, Op("Shape", {model})}, std::move(attributes));
+}
+
+Value* OpWriter::Transpose(Value* x, Integers order) {
+  for (int64_t& axis : order) axis = program::Axis(axis, order.size());
+  if (order.empty()) return x;
+  return Op("Transpose", {x}, {{"perm", std::move(order)}});
+}
+
+Value* OpWriter::SwapLastAxes(Value* x) {
+  Integers order(RankOf(x));
+  std::iota(order.begin(), order.end(), 0);
+  if (order.size() >= 2) std::swap(order.back(), order.end()[-2]);
+  return Transpose(x, std::move(order));
+}
+
+Value* OpWriter::Slice(Value* x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+  return Op("Slice", {x, Ints({start}), Ints({end}), Ints({axis}), Ints({step})});
+}
+
+Value* OpWriter::Concat(std::vector<Value*> pieces, int64_t axis) {
+  return Op("Concat", std::move(pieces), {{"axis", axis}});
+}
+
+Value* OpWriter::Size(Value* x, int64_t axis) { return Op("Gather", {Op("Shape", {x}), Ints({axis})}); }
+
+Value* OpWriter::Count(Value* size) {
+  const auto scalar = [&](int64_t number) { return Constant(Tensor::Ints({number}).Reshaped({})); };
+  return Op("Range", {scalar(0), Squeeze(size, {0}), scalar(1)});
+}
+
+}  // namespace onnx_fuse::expand
