@@ -213,7 +213,7 @@ Command CheckCommand(CLI::App& app) {
                "The candidate drops the inputs that have an initializer on purpose");
   AddCheckFlags(app, *flags, "--report");
   app.footer(R"(Examples:
-  onnx-fuse check model.onnx fused.onnx --min-fused 80 --report check.xml
+  onnx-fuse check model.onnx fused.onnx --report check.xml
   onnx-fuse check model.onnx int8.onnx --inputs cases/ --min-cosine 0.99
   onnx-fuse check model.onnx --inputs sample.npz
 

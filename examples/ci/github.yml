@@ -19,7 +19,6 @@ jobs:
           package: wheels/onnx_fuse-0.2.0-py3-none-manylinux_2_28_x86_64.whl
           model: model.onnx
           output: deploy/model.onnx
-          min-fused: 80
       - env:
           OPS_LIBRARY: ${{ steps.fuse.outputs.ops-library }}
         run: cp "$OPS_LIBRARY" deploy/

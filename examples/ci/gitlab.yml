@@ -5,7 +5,7 @@ optimize-model:
     - pip install --quiet wheels/onnx_fuse-*.whl
     - mkdir -p deploy reports
     - >-
-      onnx-fuse model.onnx deploy/model.onnx --check --min-fused 80
+      onnx-fuse model.onnx deploy/model.onnx --check
       --report reports/fusion.html --check-report reports/check.xml --save-input reports/failing-input.npz
     - cp "$(onnx-fuse ops-library)" deploy/
   artifacts:

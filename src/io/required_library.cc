@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "src/ir/editor.h"
+#include "src/ir/metadata.h"
 #include "src/program/bodiless_name.h"
 
 namespace onnx_fuse {
@@ -11,8 +11,6 @@ namespace {
 
 constexpr char kMetadataKey[] = "onnx_fuse.requires_library";
 constexpr char kBodyAttribute[] = "body";
-
-bool IsMark(const onnx::StringStringEntryProto& entry) { return entry.key() == kMetadataKey; }
 
 void FindFusedNodes(onnx::GraphProto& graph, std::vector<onnx::NodeProto*>& found) {
   for (onnx::NodeProto& node : *graph.mutable_node()) {
@@ -32,17 +30,16 @@ std::vector<onnx::NodeProto*> FusedNodes(onnx::ModelProto& proto) {
 }  // namespace
 
 void SetRequiresLibrary(Model& model, bool required) {
-  auto& metadata = *Editor::Header(model).mutable_metadata_props();
-  if (!required) google::protobuf::erase_if(metadata, IsMark);
-  if (!required || std::ranges::any_of(metadata, IsMark)) return;
-  onnx::StringStringEntryProto& mark = *metadata.Add();
-  mark.set_key(kMetadataKey);
-  mark.set_value("1");
+  if (required) {
+    MetadataEntry(model, kMetadataKey) = "1";
+  } else {
+    EraseMetadata(model, kMetadataKey);
+  }
 }
 
 onnx::ModelProto ExportForFile(const Model& model, TensorTable& table) {
   onnx::ModelProto proto = Export(model, table);
-  if (std::ranges::none_of(proto.metadata_props(), IsMark)) return proto;
+  if (FindMetadata(model, kMetadataKey) == nullptr) return proto;
   const std::vector<onnx::NodeProto*> nodes = FusedNodes(proto);
   if (nodes.empty()) return proto;
   // On some CPUs the library leaves integer products to their bodies.
