@@ -214,8 +214,8 @@ Objection ReadKeyMask(const Node& node, Value* mask, const Heads& heads, Builder
   if (mask == nullptr) return std::nullopt;
   const float filter = node.Float("mask_filter_value", -10000);
   const int is_set = builder.Emit(Op::kGreater, {builder.Read(mask), builder.Constant(0)});
+  const int bias = builder.Emit(Op::kWhere, {is_set, builder.Constant(0), builder.Constant(filter)});
   if (mask->rank() == 2 || mask->rank() == 3) {
-    const int bias = builder.Emit(Op::kWhere, {is_set, builder.Constant(0), builder.Constant(filter)});
     options.biases.push_back(
         builder.Emit(Op::kUnsqueeze, {bias},
                      mask->rank() == 2 ? std::vector<int64_t>{1, 2, 3} : std::vector<int64_t>{1, 2}));
@@ -223,9 +223,11 @@ Objection ReadKeyMask(const Node& node, Value* mask, const Heads& heads, Builder
   }
   constexpr float kWeakestFilter = -10000;
   const Value& q = *node.input(0);
-  if (mask->rank() != 1 || mask->shape()->front() != q.shape()->front() || filter != kWeakestFilter ||
+  if (mask->rank() != 1 || mask->shape()->front() != q.shape()->front() || !(filter <= kWeakestFilter) ||
       options.first_position)
     return UnsupportedOp("The kernels do not take this form of mask.");
+  // A length of 0 masks every key alike.
+  options.biases.push_back(heads.PerBatch(bias));
   options.key_count =
       heads.PerBatch(builder.Emit(Op::kWhere, {is_set, builder.Read(mask), builder.Constant(kInfinity)}));
   return std::nullopt;

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "src/ir/rules.h"
+#include "src/ir/size_meetings.h"
 
 namespace onnx_fuse {
 namespace {
@@ -18,8 +19,15 @@ Types WithCaches(const Node& node, const Dim& width, int caches, size_t rank) {
   return types;
 }
 
+// A mask of lengths has one for each of the batch.
+void MatchLengths(const Node& node, const Value* mask) {
+  if (mask != nullptr && mask->rank() == 1)
+    SizeMeetings::Note(node.input(0)->shape()->front(), mask->shape()->front());
+}
+
 Types Attention(const Node& node) {
   if (node.input(0)->rank() != 3) return {};
+  MatchLengths(node, node.input(node.op_type() == "QAttention" ? 5 : 3));
   if (const std::vector<int64_t> sizes = *node.Ints("qkv_hidden_sizes"); sizes.size() == 3)
     return WithCaches(node, sizes[2], 1, 5);
   if (node.input(1) == nullptr || node.input(1)->rank() != 2) return {};
@@ -29,6 +37,7 @@ Types Attention(const Node& node) {
 Types MultiHeadAttention(const Node& node) {
   const Value* value = node.input(2);
   if (node.input(0)->rank() != 3 || value == nullptr || value->rank() < 3) return {};
+  MatchLengths(node, node.input(4));
   const Shape& shape = *value->shape();
   return WithCaches(node, shape.size() == 3 ? shape[2] : shape[1] * shape[3], 2, 4);
 }

@@ -86,16 +86,20 @@ class ReshapeRule {
     const bool is_counted = keeps_count_ && (size.IsAtLeast(0) || !size.HasUnknown() || Has(size));
     if (!is_counted && !size.IsAtLeast(0) && !Has(size) && !divides_) return false;
     // A 0 that copies another size changes the count, unless the result is empty anyway.
-    if (is_counted && !MayBeEmptyElsewhere(axis)) return true;
+    if (is_counted && !IsEmptyElsewhereToo(axis)) return true;
     if (!zero_copies_ || axis >= input_.size()) return true;
     return std::ranges::all_of(Factors(size, input_), [&](const Dim& factor) {
       return IsZeroWith(input_[axis], factor) || FailsWithZero(factor);
     });
   }
 
-  bool MayBeEmptyElsewhere(size_t axis) const {
-    for (size_t i = 0; i < std::min(input_.size(), target_.size()); ++i) {
-      if (i != axis && !target_[i].IsAtLeast(1) && !input_[i].IsAtLeast(1)) return true;
+  // Whether the same 0 would empty another axis. That two different sizes, such as a batch and a length, are
+  // both 0 is left out: doubting those would keep the attention of every exported decoder from being fused.
+  bool IsEmptyElsewhereToo(size_t axis) const {
+    for (const Dim& factor : Factors(target_[axis], input_)) {
+      for (size_t i = 0; i < std::min(input_.size(), target_.size()); ++i) {
+        if (i != axis && IsZeroWith(target_[i], factor) && !input_[i].IsAtLeast(1)) return true;
+      }
     }
     return false;
   }

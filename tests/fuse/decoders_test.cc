@@ -50,6 +50,34 @@ TEST(MicrosoftAttention, BecomesPackedProductsAndOneAttention) {
             "<matmul> <attention>");
 }
 
+TEST(MicrosoftAttention, TakesTheLengthsOfAMaskWithAnyFilter) {
+  const auto mask =
+      Tensor::From(ElementType::kInt32, {3, 3}, std::vector<int32_t>{1, 1, 0, 0, 0, 0, 1, 1, 1});
+  const FuseResult result = Fused(R"(
+    g (float[b, n, 32] x, int32[b, n] mask) => (float[b, n, 32] y) <float[32, 96] w = {}, float[96] c = {}, int64[1] axes = {1}> {
+      lengths = ReduceSum <keepdims = 0> (mask, axes)
+      y = com.microsoft.Attention <num_heads = 2, scale = 0.01, mask_filter_value = -3.4e38> (x, w, c, lengths) })",
+                                  {.sizes = {{{"b", 3}, {"n", 3}}}, .inputs = {{"mask", mask}}});
+  EXPECT_NE(Outline(result).find("<attention>"), std::string::npos) << Outline(result);
+}
+
+// The sizes of these Reshapes are computed. Were they doubted, the Shape would need the repeated keys in
+// memory.
+TEST(SpelledAttention, RepeatsItsKeysWithoutCopyingThem) {
+  const FuseResult result = Fused(R"(
+    g (float[b, 2, n, 16] q, float[b, 1, t, 16] k, float[b, 1, t, 16] v) => (float[b, 2, n, 16] y, int64[1] keys)
+        <int64[1] two = {2}, int64[1] size = {16}, int64[5] repeats = {1, 1, 2, 1, 1}> {
+      batch = Shape <end = 1> (k)  length = Shape <start = 2, end = 3> (k)  target = Concat <axis = 0> (batch, two, length, size)
+      k1 = Unsqueeze(k, two)  k2 = Expand(k1, repeats)  k3 = Reshape(k2, target)  keys = Shape <start = 2, end = 3> (k3)
+      k4 = Transpose <perm = [0, 1, 3, 2]> (k3)  s = MatMul(q, k4)  p = Softmax(s)  y = MatMul(p, v) })",
+                                  {.sizes = {{{"b", 2}, {"n", 1}, {"t", 40}}}});
+  result.model->ForEachNode([](Node& node) {
+    if (node.Is("Shape")) {
+      EXPECT_EQ(node.input(0)->producer(), nullptr);
+    }
+  });
+}
+
 TEST(GroupQueryAttention, AFormWithNoKernelStays) {
   constexpr char kModel[] = R"(
     g (float[1, 2, 64] qkv, float[1, 1, 3, 16] k, float[1, 1, 3, 16] v)
