@@ -14,9 +14,9 @@
 namespace onnx_fuse::fuse {
 namespace {
 
-class Planner {
+class RegionPlanner {
  public:
-  explicit Planner(Candidates& candidates) : candidates_(candidates), sets_(candidates.size()) {
+  explicit RegionPlanner(Candidates& candidates) : candidates_(candidates), sets_(candidates.size()) {
     for (int i = 0; i < std::ssize(sets_); ++i)
       sets_[i] = {i,
                   0,
@@ -224,7 +224,7 @@ void DropCopies(Region& region, Candidates& candidates) {
 }  // namespace
 
 std::vector<Region> PlanRegions(Candidates& candidates) {
-  std::vector<Region> regions = Planner(candidates).Run();
+  std::vector<Region> regions = RegionPlanner(candidates).Run();
   for (Region& region : regions) DropCopies(region, candidates);
   std::erase_if(regions, [](const Region& region) { return region.empty(); });
   return regions;

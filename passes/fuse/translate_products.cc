@@ -21,7 +21,7 @@ Objection Rotation(Node& node, Builder& builder) {
 }
 
 // MatMul, Gemm's alpha × a × b + beta × c, and their quantized forms.
-Objection Product(Node& node, Builder& builder) {
+Objection MatMul(Node& node, Builder& builder) {
   if (IsRotation(node)) return Rotation(node, builder);
   const Weighted product = *WeightedOf(node);
   if (product.x->rank() < 2 || product.weight->rank() < 2)
@@ -51,13 +51,13 @@ Objection Product(Node& node, Builder& builder) {
 
 void AddProductTranslations(Translations& table) {
   table.insert({
-      {"MatMul", {Family::kProduct, 2, Product}},
-      {"Gemm", {Family::kProduct, 2, Product}},
-      {"MatMulInteger", {Family::kProduct, 2, Product}},
-      {"QLinearMatMul", {Family::kProduct, 8, Product}},
-      {"com.microsoft.QGemm", {Family::kProduct, 6, Product}},
-      {"com.microsoft.MatMulIntegerToFloat", {Family::kProduct, 4, Product}},
-      {"com.microsoft.DynamicQuantizeMatMul", {Family::kProduct, 3, Product}},
+      {"MatMul", {Family::kProduct, 2, MatMul}},
+      {"Gemm", {Family::kProduct, 2, MatMul}},
+      {"MatMulInteger", {Family::kProduct, 2, MatMul}},
+      {"QLinearMatMul", {Family::kProduct, 8, MatMul}},
+      {"com.microsoft.QGemm", {Family::kProduct, 6, MatMul}},
+      {"com.microsoft.MatMulIntegerToFloat", {Family::kProduct, 4, MatMul}},
+      {"com.microsoft.DynamicQuantizeMatMul", {Family::kProduct, 3, MatMul}},
   });
 }
 

@@ -28,7 +28,7 @@ Types Cast(const Node& node) {
   return {{static_cast<ElementType>(node.Int("to", 0)), node.input(0)->shape()}};
 }
 
-Types Product(const Node& node, ElementType element) {
+Types MatrixProduct(const Node& node, ElementType element) {
   if (node.input(1) == nullptr || node.Int("transBatchA", 0) != 0 || node.Int("transBatchB", 0) != 0)
     return {};
   Shape a = *node.input(0)->shape();
@@ -44,8 +44,8 @@ Types Product(const Node& node, ElementType element) {
   return {{element, std::move(shape)}};
 }
 
-Types MatMul(const Node& node) { return Product(node, node.input(0)->element_type()); }
-Types MatMulInteger(const Node& node) { return Product(node, ElementType::kInt32); }
+Types MatMul(const Node& node) { return MatrixProduct(node, node.input(0)->element_type()); }
+Types MatMulInteger(const Node& node) { return MatrixProduct(node, ElementType::kInt32); }
 Types ScaledMatMul(const Node& node) {
   return node.input(2) ? Product(node, node.input(2)->element_type()) : Types();
 }

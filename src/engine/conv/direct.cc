@@ -193,7 +193,7 @@ void DirectConv::RunPart(const Call& call, int64_t first_image, int64_t images, 
 }
 
 void DirectConv::RunGroup(const Call& call, Source input, int64_t images, Segment y, Segment x,
-                          Product product, Memory& memory, Destination& to) const {
+                          TileProduct product, Memory& memory, Destination& to) const {
   memory.depth.Reset(multiplier_.kernel());
   if (y.taps == 0 || x.taps == 0) {
     // No tap reaches these pixels, and only the epilogue is left.

@@ -40,7 +40,7 @@ class DirectConv final : public ImageRoutine {
   Weights WeightsAt(const Call& call, int64_t column) const;
   Source CopyWindow(const Source& input, int64_t images, int zero, Segment& y, Segment& x,
                     char* target) const;
-  void RunGroup(const Call& call, Source input, int64_t images, Segment y, Segment x, Product product,
+  void RunGroup(const Call& call, Source input, int64_t images, Segment y, Segment x, TileProduct product,
                 Memory& memory, Destination& to) const;
 
   Window window_;

@@ -103,14 +103,14 @@ class StripCode {
       free_slots_.push_back(std::exchange(next_slot_, next_slot_ + frame_.SlotBytes()));
     slot_of_[expression] = free_slots_.back();
     free_slots_.pop_back();
-    frame_.Append(steps_, {Action::kStore, Op::kCopy, Layout::kDense}, frame_.Slot(slot_of_[expression]));
+    frame_.Append(steps_, {Action::kStore, std::nullopt, Layout::kDense}, frame_.Slot(slot_of_[expression]));
   }
 
   // Leaves the expression's value in the strip.
   void Evaluate(int index) {
     if (in_strip_ == index) return;
     if (const std::optional<Location> location = Find(index)) {
-      frame_.Append(steps_, {Action::kLoad, Op::kCopy, location->layout, location->type, location->ragged},
+      frame_.Append(steps_, {Action::kLoad, std::nullopt, location->layout, location->type, location->ragged},
                     location->place);
       in_strip_ = index;
       return;
@@ -146,7 +146,7 @@ class StripCode {
     const auto [place, layout, type, ragged] = Locate(access);
     if (!buffer.reduction) {
       const bool streams = buffer.streamed && (!tall_ || place.row_stride % kCacheLine == 0);
-      frame_.Append(steps_, {streams ? Action::kStream : Action::kStore, Op::kCopy, layout, type, ragged_},
+      frame_.Append(steps_, {streams ? Action::kStream : Action::kStore, std::nullopt, layout, type, ragged_},
                     place);
     } else if (place.column_stride == 0) {
       frame_.Append(steps_,
@@ -203,9 +203,9 @@ void PlaceSplats(Frame& frame) {
     } else if (expression.op == Op::kInput && NeedsSplat(frame, index)) {
       const int access = expression.operands[0];
       splat = {frame.SlotsBase(), frame.first_free_slot};
-      frame.Append(code.begin_block, {Action::kLoad, Op::kCopy, Layout::kOneScalar, frame.TypeOf(access)},
+      frame.Append(code.begin_block, {Action::kLoad, std::nullopt, Layout::kOneScalar, frame.TypeOf(access)},
                    frame.places[access]);
-      frame.Append(code.begin_block, {Action::kStore, Op::kCopy, Layout::kVectors}, *splat);
+      frame.Append(code.begin_block, {Action::kStore, std::nullopt, Layout::kVectors}, *splat);
       frame.first_free_slot += frame.VectorBytes();
     }
   }

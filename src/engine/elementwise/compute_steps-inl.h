@@ -94,7 +94,7 @@ Handler ApplyHandlerFor(const StepKind& kind) {
 }
 
 inline Handler ApplyHandler(const StepKind& kind) {
-  switch (kind.op) {
+  switch (*kind.op) {
 #define ONNX_FUSE_CASE(id, ...) \
   case Op::k##id:               \
     return ApplyHandlerFor<Op::k##id, math::id>(kind);

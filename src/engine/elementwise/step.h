@@ -5,6 +5,7 @@
 // and each step changes it and jumps to the next step's handler.
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "src/program/ops.h"
@@ -49,7 +50,7 @@ enum class Action : uint8_t {
 
 struct StepKind {
   Action action;
-  program::Op op = program::Op::kCopy;
+  std::optional<program::Op> op;  // That it applies, or reduces with.
   Layout layout = Layout::kVectors;
   program::Type type = program::Type::kF32;
   bool ragged = false;  // Some lanes lie past the edge of the tensor.

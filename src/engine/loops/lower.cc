@@ -383,8 +383,8 @@ class Lowering {
 
 }  // namespace
 
-Loops Lower(const Program& program, std::span<const Dims> shapes, const Machine& machine,
-            const RoutineFactory& make_routine) {
+Loops LowerToLoops(const Program& program, std::span<const Dims> shapes, const Machine& machine,
+                   const RoutineFactory& make_routine) {
   return Lowering(program, shapes, machine, make_routine).Run();
 }
 

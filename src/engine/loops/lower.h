@@ -9,8 +9,8 @@ namespace onnx_fuse::engine {
 
 // Turns a normalized program, with the shape of each value, into loops. Any valid program and shapes work:
 // what strides cannot express goes through a temporary.
-Loops Lower(const program::Program& program, std::span<const Dims> shapes, const Machine& machine,
-            const RoutineFactory& make_routine);
+Loops LowerToLoops(const program::Program& program, std::span<const Dims> shapes, const Machine& machine,
+                   const RoutineFactory& make_routine);
 
 }  // namespace onnx_fuse::engine
 

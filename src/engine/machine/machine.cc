@@ -24,6 +24,8 @@ struct InstructionSet {
 constexpr InstructionSet kInstructionSets[] = {
     {"baseline", 0},
     {"neon_dot", kNeonDot},
+    {"neon_i8mm", kNeonDot | kNeonMatrix},
+    {"neon_bf16", kNeonDot | kNeonMatrix | kNeonBFloat16},
     {"avx2", kAvx2},
     {"avx_vnni", kAvx2 | kAvxVnni},
     {"avx512", kAvx2 | kAvx512},
@@ -44,7 +46,13 @@ Features DetectFeatures() {
          when(__builtin_cpu_supports("avx512vnni"), kAvx512Vnni) |
          when(__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vbmi2"), kAvx512BFloat16);
 #else
-  return when((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, kNeonDot);
+  // Linux's bits, which the headers of an old C library do not name.
+  constexpr uint64_t kDot = 1 << 20;
+  constexpr uint64_t kI8mm = 1 << 13;
+  constexpr uint64_t kBf16 = 1 << 14;
+  return when((getauxval(AT_HWCAP) & kDot) != 0, kNeonDot) |
+         when((getauxval(AT_HWCAP2) & kI8mm) != 0, kNeonMatrix) |
+         when((getauxval(AT_HWCAP2) & kBf16) != 0, kNeonBFloat16);
 #endif
 }
 

@@ -19,6 +19,8 @@ enum Feature : uint32_t {
   kAvx512Vnni = 1 << 3,
   kAvx512BFloat16 = 1 << 4,
   kNeonDot = 1 << 5,
+  kNeonMatrix = 1 << 6,  // i8mm
+  kNeonBFloat16 = 1 << 7,
 };
 using Features = uint32_t;
 

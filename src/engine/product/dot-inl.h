@@ -32,6 +32,12 @@ HWY_INLINE VI DotSigned(V a, V b, VI sum) {
   asm(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
   return sum;
 }
+
+// It needs kNeonBFloat16.
+HWY_INLINE V DotBFloat16(V a, V b, V sum) {
+  asm(".arch armv8.2-a+bf16\nbfdot %0.4s, %1.8h, %2.8h" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+  return sum;
+}
 #endif
 
 #if HWY_TARGET == HWY_AVX3

@@ -56,13 +56,13 @@ class IntegerMatMul final : public MatrixRoutine {
       stride = converter_.RowBytes(panels_.depth);
     }
     Destination to = memory.lists.Fill(call, multiplier(), rows, stride, panels_.Steps());
-    const Product product{.rows = call.size[kRows],
-                          .columns = call.size[kColumns],
-                          .a = memory.lists.a,
-                          .b = Weights::Of(call.data[kRight], panels_, call.origin[kColumns]),
-                          .depth = memory.lists.depth,
-                          .to = to,
-                          .scratch = memory.multiplier};
+    const TileProduct product{.rows = call.size[kRows],
+                              .columns = call.size[kColumns],
+                              .a = memory.lists.a,
+                              .b = Weights::Of(call.data[kRight], panels_, call.origin[kColumns]),
+                              .depth = memory.lists.depth,
+                              .to = to,
+                              .scratch = memory.multiplier};
     memory.zero_points.Correct(call, kColumns, converter_, product, to);
     multiplier().Multiply(product, call.prefetcher, call.lines_to_fetch);
   }
@@ -148,7 +148,7 @@ class MatMul final : public MatrixRoutine {
         memory.lists.Fill(call, multiplier(), call.data[kLeft], call.strides[kLeft][kRows], b.rows);
     const int64_t in_place = b.columns % lanes_ == 0 ? b.columns : b.columns / kPanelWidth * kPanelWidth;
     const Weights rows{call.data[kRight], call.strides[kRight][kDepth], kPanelRowBytes, false};
-    Product product{call.size[kRows], in_place, memory.lists.a, rows, memory.lists.depth, to};
+    TileProduct product{call.size[kRows], in_place, memory.lists.a, rows, memory.lists.depth, to};
     if (in_place > 0) multiplier().Multiply(product, call.prefetcher, call.lines_to_fetch);
     if (in_place == b.columns) return;
     product.first_column = in_place;

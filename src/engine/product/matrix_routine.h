@@ -40,7 +40,7 @@ class MatrixRoutine : public Routine {
   Tuning tuning_;
 };
 
-// What a Product of one tile refers to.
+// What the product of one tile refers to.
 struct MatrixLists {
   MatrixLists(Scratch& scratch, int64_t rows, int64_t steps)
       : a(scratch.Take<const char*>(rows)), depth(scratch, 1, steps), destination(scratch, rows) {}

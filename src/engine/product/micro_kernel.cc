@@ -7,15 +7,17 @@ namespace onnx_fuse::engine {
 // Name, weights, activations, features and cycles. Each name is defined in a file of kernels/.
 // clang-format off
 #define ONNX_FUSE_MICRO_KERNELS(X) \
-  X(Float32,       kF32,  kFloat32,  0,               1) \
-  X(Float16,       kF16,  kFloat32,  0,               1) \
-  X(BFloat16Dot,   kBF16, kBFloat16, kAvx512BFloat16, 1) \
-  X(BFloat16Split, kBF16, kBFloat16, 0,               2.5) \
-  X(Int8Vnni,      kI8,   kUint8,    kAvx512Vnni,     1) \
-  X(Int8Vnni,      kI8,   kUint8,    kAvxVnni,        1) \
-  X(Int8NeonDot,   kI8,   kInt8,     kNeonDot,        1) \
-  X(Int8Bytes,     kI8,   kUint8,    kAvx2,           1.8) \
-  X(Int8Widened,   kI8,   kInt16,    0,               2.25)
+  X(Float32,        kF32,  kFloat32,  0,               1) \
+  X(Float16,        kF16,  kFloat32,  0,               1) \
+  X(BFloat16Dot,    kBF16, kBFloat16, kAvx512BFloat16, 1) \
+  X(BFloat16Dot,    kBF16, kBFloat16, kNeonBFloat16,   1) \
+  X(BFloat16Split,  kBF16, kBFloat16, 0,               2.5) \
+  X(Int8Vnni,       kI8,   kUint8,    kAvx512Vnni,     1) \
+  X(Int8Vnni,       kI8,   kUint8,    kAvxVnni,        1) \
+  X(Int8NeonMatrix, kI8,   kUint8,    kNeonMatrix,     0.75) \
+  X(Int8NeonDot,    kI8,   kInt8,     kNeonDot,        1) \
+  X(Int8Bytes,      kI8,   kUint8,    kAvx2,           1.8) \
+  X(Int8Widened,    kI8,   kInt16,    0,               2.25)
 // clang-format on
 
 #define ONNX_FUSE_DECLARE(name, ...) const Patches* name##Patches(const Machine& machine);

@@ -40,7 +40,7 @@ struct Patch {
   bool repeats_down = true;
 };
 
-struct Product;
+struct TileProduct;
 
 // A micro-kernel as it is compiled for one vector width.
 struct Patches {
@@ -52,7 +52,7 @@ struct Patches {
   // Wider ones, for a product with so few rows that their sums would not keep the multipliers busy.
   const Patches* flat = nullptr;
   // In their place, for a kernel that must see all rows before it multiplies any.
-  void (*multiply)(const Product& product, Prefetcher& prefetcher, int64_t lines) = nullptr;
+  void (*multiply)(const TileProduct& product, Prefetcher& prefetcher, int64_t lines) = nullptr;
   int64_t (*scratch_bytes)(int64_t rows, int64_t steps) = nullptr;
 };
 

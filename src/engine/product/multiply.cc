@@ -74,7 +74,7 @@ int64_t Multiplier::Cost(int64_t depth) const {
   return 4 + static_cast<int64_t>(static_cast<double>(steps) * kernel_->cycles);
 }
 
-void Multiplier::Multiply(const Product& product, Prefetcher& prefetcher, int64_t lines) const {
+void Multiplier::Multiply(const TileProduct& product, Prefetcher& prefetcher, int64_t lines) const {
   if (patches_->multiply != nullptr) return patches_->multiply(product, prefetcher, lines);
   const Patches& patches =
       patches_->flat != nullptr && product.rows <= patches_->flat->rows ? *patches_->flat : *patches_;

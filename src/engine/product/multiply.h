@@ -50,7 +50,7 @@ struct Weights {
   }
 };
 
-struct Product {
+struct TileProduct {
   int64_t rows;
   int64_t columns;
   const char* const* a;  // The start of each row, in the micro-kernel's form.
@@ -82,7 +82,7 @@ class Multiplier {
   }
 
   // Fetches `lines` cache lines through the prefetcher on the way.
-  void Multiply(const Product& product, Prefetcher& prefetcher, int64_t lines) const;
+  void Multiply(const TileProduct& product, Prefetcher& prefetcher, int64_t lines) const;
 
  private:
   const MicroKernel* kernel_;

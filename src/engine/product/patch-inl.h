@@ -7,6 +7,8 @@
 //   Weights(address, part)  a vector of columns, as V whatever its bits mean
 //   Factor(address, part)   a row's element in every lane
 //   Add(factor, weights, sum)
+//
+// One with kTakesTwoSteps also has AddPairsOfSteps, as in int8_neon_matrix.cc.
 
 #if defined(ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ONNX_FUSE_SRC_ENGINE_PRODUCT_PATCH_INL_H_
@@ -125,6 +127,10 @@ HWY_INLINE void MultiplyPatch(const Patch& patch, int64_t row, int64_t column, c
     ONNX_FUSE_UNROLLED(i, kRows) ends[i] = patch.a[row + i] + (patch.a_offset + run->a_offset + bytes);
     const char* b = weights_start + run->first_step * step_stride;
     int64_t at = -bytes;
+    if constexpr (requires { Arithmetic::kTakesTwoSteps; }) {
+      Arithmetic::AddPairsOfSteps(sums, ends, at, b, step_stride);
+      if (at == 0) continue;
+    }
     do {
       __builtin_prefetch(upcoming, 0, 2);
       upcoming += upcoming_stride;

@@ -55,7 +55,7 @@ int ZeroPoints::OfRows(const Call& call) {
 }
 
 void ZeroPoints::Correct(const Call& call, int column_axis, const RowConverter& converter,
-                         const Product& product, Destination& to) const {
+                         const TileProduct& product, Destination& to) const {
   // Unsigned, so that overflow wraps around.
   const uint32_t zero = converter.Converted(OfRows(call));
   const auto* column_sums =

@@ -23,7 +23,7 @@ class ZeroPoints {
         row_sums_(scratch.Take<int32_t>(rows)) {}
 
   // Completes the product's destination.
-  void Correct(const Call& call, int column_axis, const RowConverter& converter, const Product& product,
+  void Correct(const Call& call, int column_axis, const RowConverter& converter, const TileProduct& product,
                Destination& to) const;
 
  private:

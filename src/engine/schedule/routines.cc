@@ -55,7 +55,7 @@ constexpr StagedProgram::Rule kStagingRules[] = {StageBlockedMatMul, StageAttent
 
 Loops LowerInStages(const program::Program& program, std::span<const Dims> shapes, const Machine& machine) {
   const StagedProgram staged(program, shapes, machine, kStagingRules);
-  Loops loops = Lower(staged.program(), staged.shapes(), machine, [&](const Request& request) {
+  Loops loops = LowerToLoops(staged.program(), staged.shapes(), machine, [&](const Request& request) {
     const Op op = request.instruction().op;
     return op == Op::kStage ? staged.MakeStage(request)
                             : std::ranges::find(kRoutines, op, &Row::first)->second(request);

@@ -32,7 +32,7 @@ struct Split : WordSteps {
 
 constexpr Patches kBFloat16Split = PatchesOf<Split>();
 
-#if HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
 struct Dot : WordSteps {
   using Sum = V;
   static constexpr Activations kActivations = Activations::kBFloat16;

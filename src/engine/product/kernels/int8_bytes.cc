@@ -107,7 +107,7 @@ HWY_INLINE SignedBytes Masked(SignedBytes weights, int32_t mask) {
 }
 
 // Fills `lowest`, `span` and `rests`. What a short run writes past its end, the next one replaces.
-HWY_FLATTEN void SplitRows(const Product& product, std::span<const char* const> rows, bool surveys,
+HWY_FLATTEN void SplitRows(const TileProduct& product, std::span<const char* const> rows, bool surveys,
                            const Memory& memory) {
   for (const DepthRun& run : product.depth.runs()) {
     ForEachRun(run.steps, [&](int64_t step, auto lanes) HWY_ATTR {
@@ -251,7 +251,7 @@ constexpr decltype(&MultiplyPatch<1, 1>) kPatchOfHeight[kRows] = {
     MultiplyPatch<1, kVectors>, MultiplyPatch<2, kVectors>, MultiplyPatch<3, kVectors>,
     MultiplyPatch<4, kVectors>};
 
-void MultiplyRows(const Product& product, int64_t first_row, int64_t rows, Prefetcher& prefetcher,
+void MultiplyRows(const TileProduct& product, int64_t first_row, int64_t rows, Prefetcher& prefetcher,
                   int64_t lines) {
   const int64_t steps = product.depth.steps();
   const bool surveys = rows >= kFewestSurveyedRows;
@@ -288,7 +288,7 @@ void MultiplyRows(const Product& product, int64_t first_row, int64_t rows, Prefe
 }
 
 // The runs must cover the weights' steps in order, as those of every integer product do.
-void Multiply(const Product& product, Prefetcher& prefetcher, int64_t lines) {
+void Multiply(const TileProduct& product, Prefetcher& prefetcher, int64_t lines) {
   const int64_t rows = EvenTile(product.rows, kMostSurveyedRows, kRows);
   for (int64_t row = 0; row < product.rows; row += rows)
     MultiplyRows(product, row, std::min(rows, product.rows - row), prefetcher, lines * rows / product.rows);
