@@ -162,6 +162,13 @@ TEST_P(RunTest, AttentionWeighsItsValuesByTheScores) {
   ExpectReference(machine(), CaseOf(kAttention, {{3, 50, 20}, {3, 131, 20}, {3, 131, 21}}));
 }
 
+TEST_P(RunTest, ARowsSumDoesNotDependOnItsTile) {
+  for (const int64_t rows : {26, 49, 91}) {
+    ExpectReference(machine(),
+                    CaseOf({"matmul_packed %0 %1 112", "sum %2 -1", "mul %2 %3"}, {{rows, 40}, {7, 40, 16}}));
+  }
+}
+
 TEST_P(RunTest, AProductAppliesWhatFollowsIt) {
   for (const int64_t columns : {16, 83}) {
     const Case test = CaseOf(
@@ -262,6 +269,13 @@ TEST(PlanTest, ANormIsOnePassWithNoTemporaryTensor) {
   const auto plan = PlanOf(ThisMachine(), kLayerNorm, {{8, 512, 768}});
   EXPECT_EQ(plan->phases.size(), 1);
   EXPECT_EQ(plan->workspace_bytes, 0);
+}
+
+TEST(PlanTest, ASoftmaxMayOverwriteItsInput) {
+  EXPECT_TRUE(PlanOf(ThisMachine(), kSoftmax, {{300, 49}})->may_alias[0]);
+  const std::vector<std::string> scaled = {"neg %0", "reduce_max %1 -1", "sub %1 %2",
+                                           "exp %3", "sum %4 -1",        "div %4 %5"};
+  EXPECT_TRUE(PlanOf(ThisMachine(), scaled, {{300, 49}})->may_alias[0]);
 }
 
 TEST(PlanTest, WorkOnABroadcastOperandIsDoneOnce) {

@@ -15,7 +15,8 @@ HWY_BEFORE_NAMESPACE();
 namespace onnx_fuse::engine::HWY_NAMESPACE {
 namespace {
 
-// A row's last vector ends with the row, and so overlaps the one before.
+// A row's last vector ends with the row, and so overlaps the one before. It is read first and written last,
+// which lets a target be its source.
 ONNX_FUSE_INTERLEAVED HWY_FLATTEN void SoftmaxOfFour(const float* const (&sources)[4],
                                                      float* const (&targets)[4], int64_t columns) {
   const float* const x[4] = {sources[0], sources[1], sources[2], sources[3]};
@@ -27,10 +28,11 @@ ONNX_FUSE_INTERLEAVED HWY_FLATTEN void SoftmaxOfFour(const float* const (&source
     ONNX_FUSE_UNROLLED(i, 4) largest[i] = hn::Max(largest[i], hn::LoadU(D(), x[i] + at));
   ONNX_FUSE_UNROLLED(i, 4) largest[i] = hn::MaxOfLanes(D(), largest[i]);
 
-  V powers[4];
-  const auto raise = [&](int64_t at) HWY_ATTR {
+  const auto raise = [&](int64_t at, V(&powers)[4]) HWY_ATTR {
     ONNX_FUSE_UNROLLED(i, 4) powers[i] = math::ExpOfNegative(hn::LoadU(D(), x[i] + at) - largest[i]);
   };
+  V ends[4];
+  raise(last, ends);
   // Rounding error grows with the length of a running sum.
   constexpr int64_t kLongestSum = 64 * kLanes;
   hn::Vec<DQuad> totals = hn::Zero(DQuad());
@@ -43,7 +45,8 @@ ONNX_FUSE_INTERLEAVED HWY_FLATTEN void SoftmaxOfFour(const float* const (&source
         __builtin_prefetch(x[3] + ahead, 0, 2);
         __builtin_prefetch(y[3] + ahead, 0, 2);
       }
-      raise(at);
+      V powers[4];
+      raise(at, powers);
       ONNX_FUSE_UNROLLED(i, 4) {
         sums[i] = sums[i] + powers[i];
         hn::StoreU(powers[i], D(), y[i] + at);
@@ -51,10 +54,9 @@ ONNX_FUSE_INTERLEAVED HWY_FLATTEN void SoftmaxOfFour(const float* const (&source
     }
     totals = totals + SumsOfFour(sums);
   }
-  raise(last);
   const M is_summed = hn::FirstN(D(), RoundUp(last, kLanes) - last);
   V rests[4];
-  ONNX_FUSE_UNROLLED(i, 4) rests[i] = hn::IfThenZeroElse(is_summed, powers[i]);
+  ONNX_FUSE_UNROLLED(i, 4) rests[i] = hn::IfThenZeroElse(is_summed, ends[i]);
   HWY_ALIGN float factors[4];
   hn::Store(hn::Set(DQuad(), 1) / (totals + SumsOfFour(rests)), DQuad(), factors);
 
@@ -63,7 +65,7 @@ ONNX_FUSE_INTERLEAVED HWY_FLATTEN void SoftmaxOfFour(const float* const (&source
     ONNX_FUSE_UNROLLED(i, 4) scaled[i] = hn::LoadU(D(), y[i] + at) * Splat(factors[i]);
     ONNX_FUSE_UNROLLED(i, 4) hn::StoreU(scaled[i], D(), y[i] + at);
   }
-  ONNX_FUSE_UNROLLED(i, 4) hn::StoreU(powers[i] * Splat(factors[i]), D(), y[i] + last);
+  ONNX_FUSE_UNROLLED(i, 4) hn::StoreU(ends[i] * Splat(factors[i]), D(), y[i] + last);
 }
 
 }  // namespace
@@ -146,7 +148,11 @@ std::optional<int> StageSoftmax(const program::Instruction& instruction, const D
     return RoutineLoop{.routine = std::make_shared<Softmax>(columns, request.machine),
                        .extents = {rows, columns, columns},
                        .result_strides = {columns, 1, 0},
-                       .readings = {{0, {columns, 0, 1}, 2, Type::kF32}}};
+                       .readings = {{.operand = 0,
+                                     .strides = {columns, 0, 1},
+                                     .type = Type::kF32,
+                                     .may_be_result = true,
+                                     .is_dense = true}}};
   });
 }
 

@@ -150,8 +150,15 @@ struct Reduction {
 
   template <bool kRagged>
   HWY_INLINE static void Row(const Site& site, Strip& strip) {
-    Accumulate(CombineAll<kRagged>(site, strip),
-               Floats(site.Address(site.step->first)) + site.row % kStripVectors * kLanes);
+    float* const total = Floats(site.Address(site.step->first)) + site.row % kStripVectors * kLanes;
+    if constexpr (kRagged && kOp == Op::kSum) {
+      // In the order of tall strips. Which of the two takes a row's end depends on its tile.
+      V sum = hn::LoadU(D(), total);
+      ONNX_FUSE_EACH_VECTOR(j) sum = sum + Present<true>(site, strip, j);
+      hn::StoreU(sum, D(), total);
+    } else {
+      Accumulate(CombineAll<kRagged>(site, strip), total);
+    }
   }
 
   // Into whole vectors: the rows' partial results, or a strip with no missing lanes.

@@ -62,6 +62,12 @@ void Loop::Coalesce() {
   }
 }
 
+bool Sums(const Loops& all, const Loop& loop) {
+  return std::ranges::any_of(loop.accesses, [&](const Access& access) {
+    return access.writes && all.buffers[access.buffer].reduction == Op::kSum;
+  });
+}
+
 Dims ContiguousStrides(const Dims& dims) {
   Dims strides(dims.size());
   int64_t stride = 1;

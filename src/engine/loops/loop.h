@@ -82,6 +82,9 @@ struct Loops {
   int64_t traffic = 0;  // The bytes of all inputs and outputs.
 };
 
+// Whether it is a map that adds elements up, whose result then depends on their order.
+bool Sums(const Loops& all, const Loop& loop);
+
 Dims ContiguousStrides(const Dims& dims);
 
 // Whether each of the accesses or cursors walks the axis and the one before it as one.

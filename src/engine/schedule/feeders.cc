@@ -233,7 +233,9 @@ void FormFeeders(const Loops& loops, const Tuning& tuning, std::vector<Group>& g
     const auto source = std::find_if(host + 1, groups.rend(), [&](const Group& group) {
       return !group.loops.empty() && group.loops.back() == *writer;
     });
-    if (source == groups.rend()) continue;
+    // What is fed depends on the threads, and the order of a sum must not.
+    const auto sums = [&](int index) { return Sums(loops, loops.loops[index]); };
+    if (source == groups.rend() || std::ranges::any_of(source->loops, sums)) continue;
     host->SortAxesBy(window->member);
     feeding.Feed(*source, *window, *host);
   }

@@ -52,15 +52,10 @@ int64_t Group::UnitOf(const Loops& all, const SharedAxis& axis) const {
 int64_t Group::WantedTiles(const Loops& all, const Tuning& tuning) const {
   // The order of a sum down columns follows the tile's shape, which then must not follow the threads.
   constexpr int64_t kTilesForAnyThreads = 4 * Tuning::kTilesPerThread;
-  bool sums_columns = false;
-  for (const int index : loops) {
-    const Loop& map = all.loops[index];
-    const auto reduces = [&](const Access& access) {
-      return access.writes && all.buffers[access.buffer].reduction == Op::kSum;
-    };
-    sums_columns |= map.IsMap() && std::ranges::any_of(map.accesses, reduces) && map.Rank() > 0 &&
-                    !map.Reduces(map.Rank() - 1);
-  }
+  const bool sums_columns = std::ranges::any_of(loops, [&](int index) {
+    const Loop& loop = all.loops[index];
+    return Sums(all, loop) && loop.Rank() > 0 && !loop.Reduces(loop.Rank() - 1);
+  });
   return sums_columns ? kTilesForAnyThreads : tuning.wanted_tiles;
 }
 

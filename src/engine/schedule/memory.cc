@@ -16,6 +16,11 @@ bool IsUpdatedInPlace(const Loops& loops, int input, int output) {
   });
 }
 
+bool WalksInOrder(const Loop& loop, const Access& access) {
+  if (loop.IsMap()) return access.strides == ContiguousStrides(loop.extents);
+  return (access.writes ? loop.accesses[1] : access).may_be_result;
+}
+
 }  // namespace
 
 std::vector<Life> FindLives(const Loops& loops, std::span<const Group> groups) {
@@ -57,10 +62,8 @@ bool MayAlias(const Loops& loops, std::span<const Group> groups, std::span<const
     const Loop& loop = loops.loops[group.loops[member]];
     for (const Access& access : loop.accesses) {
       if (access.buffer != input && !(access.buffer == output && access.writes)) continue;
-      if (!loop.IsMap() || access.offset != 0 || loop.Points() != loops.buffers[input].elements ||
-          access.strides != ContiguousStrides(loop.extents)) {
+      if (access.offset != 0 || loop.Points() != loops.buffers[input].elements || !WalksInOrder(loop, access))
         return false;
-      }
       Dims strides;
       for (const SharedAxis& axis : group.axes) strides.push_back(access.strides[axis.axis_in_loop[member]]);
       if (!tiling.empty() && tiling != strides) return false;
