@@ -47,7 +47,7 @@ Types MatrixProduct(const Node& node, ElementType element) {
 Types MatMul(const Node& node) { return MatrixProduct(node, node.input(0)->element_type()); }
 Types MatMulInteger(const Node& node) { return MatrixProduct(node, ElementType::kInt32); }
 Types ScaledMatMul(const Node& node) {
-  return node.input(2) ? Product(node, node.input(2)->element_type()) : Types();
+  return node.input(2) ? MatrixProduct(node, node.input(2)->element_type()) : Types();
 }
 
 // One spatial axis of a convolution or a pool.
