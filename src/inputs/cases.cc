@@ -205,7 +205,8 @@ class Finder {
 };
 
 // Cases that aim at one kind of fault each. Not every model takes them.
-void AddAimedCases(Finder& finder, const Model* rival, ValueStyle style, std::vector<Case>& cases) {
+void AddAimedCases(Finder& finder, const Model& model, const Model* rival, ValueStyle style,
+                   std::vector<Case>& cases) {
   const SizeGuide& guide = finder.guide();
   // Sizes of 1 broadcast.
   if (finder.Varies({1, 1}, {2, 2})) finder.AddIfTaken(style, {{1, 1}}, cases);
@@ -216,7 +217,10 @@ void AddAimedCases(Finder& finder, const Model* rival, ValueStyle style, std::ve
     finder.AddIfTaken(style, {kManyShortItems}, cases);
 
   const bool takes_positions = std::ranges::count(finder.inputs(), Role::kPosition, &Input::role) > 0;
-  if (guide.longest_table() > 0 && (takes_positions || finder.Varies({1, 1}, {1, 2}))) {
+  // Such a run may take minutes, which only a changed table is worth.
+  const bool is_wasted =
+      guide.has_unbounded_work() && (rival == nullptr || HaveSamePositionTables(model, *rival));
+  if (guide.longest_table() > 0 && !is_wasted && (takes_positions || finder.Varies({1, 1}, {1, 2}))) {
     const int64_t length = finder.AddIfTaken({.seed = style.seed, .unpadded = true, .reach_far = true},
                                              guide.ToTableEnds(), cases);
     if (length > 0 && length < guide.longest_table() / 2 - 1 && !takes_positions)
@@ -254,7 +258,7 @@ absl::StatusOr<std::vector<Case>> FindCheckCases(const Model& model, const TestI
     if (!found.ok() && (round == 0 || !generated || !given.shapes.empty())) return found.status();
     if (found.ok()) cases.insert(cases.end(), found->begin(), found->end());
   }
-  if (generated) AddAimedCases(finder, rival, {given.seed, round}, cases);
+  if (generated) AddAimedCases(finder, model, rival, {given.seed, round}, cases);
   finder.AddSteps(kCheckSteps, cases);
   return cases;
 }

@@ -80,6 +80,15 @@ bool SizeGuide::gives_few_values() const {
   });
 }
 
+bool SizeGuide::has_unbounded_work() const {
+  bool found = false;
+  model_.ForEachNode([&](const Node& node) {
+    const Value* result = node.Is("ConvTranspose") ? node.output() : nullptr;
+    found |= result != nullptr && (result->rank() < 1 || result->shape()->back().HasUnknown());
+  });
+  return found;
+}
+
 bool SizeGuide::IsAffordable(int64_t length) const {
   constexpr double kMostElements = 1 << 26;
   // Up to here, any model can afford its attention. Past it, a size that is unknown counts as the length.

@@ -25,6 +25,8 @@ class SizeGuide {
   bool takes_signals() const { return takes_signals_; }
   // Whether some output has only a few elements for each item of the batch.
   bool gives_few_values() const;
+  // Whether it upsamples to a length that only a run tells, as the vocoder of a speech model does.
+  bool has_unbounded_work() const;
   int64_t longest_table() const { return table_lengths_.empty() ? 0 : table_lengths_.back(); }
 
   // The wish, and then ever safer sizes.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "passes/simplify/match.h"
@@ -85,20 +86,37 @@ bool AreComparable(const Tensor* a, const Tensor* b) {
          IsNumeric(a->type()) && IsNumeric(b->type());
 }
 
-}  // namespace
-
-std::set<int64_t> PositionTableLengths(const Model& model, std::span<const Input> inputs) {
+void ForEachPositionTable(const Model& model, std::span<const Input> inputs,
+                          const std::function<void(const Value&, const std::vector<int64_t>& axes)>& visit) {
   std::set<const Value*> indexed;
   for (const Input& input : inputs) {
     if (input.role != Role::kPosition) indexed.insert(input.tables.begin(), input.tables.end());
   }
-  std::set<int64_t> lengths;
   model.ForEachNode([&](const Node& node) {
     const auto [table, axes] = PartialRead(node);
-    if (StoredTable(table) == nullptr || indexed.contains(table)) return;
-    for (const int64_t axis : axes) lengths.insert(ConstantDim(table, axis));
+    if (StoredTable(table) != nullptr && !indexed.contains(table)) visit(*table, axes);
+  });
+}
+
+std::set<std::string_view> PositionTableBytes(const Model& model) {
+  std::set<std::string_view> tables;
+  ForEachPositionTable(model, FindRoles(model),
+                       [&](const Value& table, const auto&) { tables.insert(StoredTable(&table)->bytes()); });
+  return tables;
+}
+
+}  // namespace
+
+std::set<int64_t> PositionTableLengths(const Model& model, std::span<const Input> inputs) {
+  std::set<int64_t> lengths;
+  ForEachPositionTable(model, inputs, [&](const Value& table, const std::vector<int64_t>& axes) {
+    for (const int64_t axis : axes) lengths.insert(ConstantDim(&table, axis));
   });
   return lengths;
+}
+
+bool HaveSamePositionTables(const Model& model, const Model& other) {
+  return std::ranges::includes(PositionTableBytes(other), PositionTableBytes(model));
 }
 
 Rows DifferingRows(std::span<const Input> inputs, std::span<const Input> others) {

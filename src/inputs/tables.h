@@ -16,6 +16,9 @@ namespace onnx_fuse::inputs {
 // The lengths of the tables that no input indexes, which are those read by position.
 std::set<int64_t> PositionTableLengths(const Model& model, std::span<const Input> inputs);
 
+// Whether `other` reads the same bytes by position.
+bool HaveSamePositionTables(const Model& model, const Model& other);
+
 // Values for index inputs, by name.
 using Rows = std::map<std::string, std::vector<int64_t>>;
 

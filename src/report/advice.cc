@@ -16,9 +16,9 @@ using Advice = std::optional<Report::Advice>;
 constexpr double kNotableShare = 0.1;
 constexpr double kTimingNoise = 1.03;
 
-// What a lower precision does to the products themselves, by docs/precision.md and decoders.md.
-constexpr double kLeastInt8Gain = 1.4;
-constexpr double kMostInt8Gain = 1.9;
+// What a lower precision gains on a layer with a product, beside its float32 kernel.
+constexpr double kLeastInt8Gain = 1.3;
+constexpr double kMostInt8Gain = 1.7;
 constexpr double kBfloat16Gain = 2;
 constexpr double kInt4Bits = 4.5;
 

@@ -65,6 +65,17 @@ TEST_F(RoundingTest, ReachesTheLastRowOfAPositionTable) {
   }
 }
 
+TEST_F(RoundingTest, RunsAVocoderAtFullLengthOnlyIfItsTableHasChanged) {
+  const Path model = Write(R"(g (float[1, S, 64] x) => (float[1, 1, ?] y)
+      <float[200, 64] places = {}, float[1, 1, 4] w = {}, int64[1] zero = {0}, int64[3] flat = {1, 1, -1}, float k = {0}> {
+    length = Shape<start = 1, end = 2>(x) p = Slice(places, zero, length, zero) e = Add(x, p)
+    last = Constant<value = int64[1] {-1}>()
+    r = Reshape(e, flat) all = Reshape(e, last) keep = Greater(all, k) frames = Compress<axis = 2>(r, keep)
+    y = ConvTranspose<strides = [2]>(frames, w) })");
+  EXPECT_THAT(Compared(model, Fused(model)).cases, Not(Contains(HasSubstr("x[1,200,64]"))));
+  EXPECT_THAT(Compared(model, WithWeight(model, "places", RowsTimes(199, 200, 2))), Not(Passes()));
+}
+
 TEST_F(RoundingTest, SpreadsGivenPositionsOverTheirTable) {
   const Path model = Write(
       "g (int64[1, 8] position_ids) => (float[1, 8, 64] y) <float[900, 64] places = {}> { y = Gather(places, "

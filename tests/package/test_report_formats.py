@@ -91,7 +91,11 @@ def test_the_page_draws_the_time_of_each_layer(cli, hostile):
     cli("in.onnx", "out.onnx", "--fuse-all", "--profile", "--report", "r.html")
     page = browse(
         "r.html",
-        """return {
+        """const folded = document.querySelector("#time table").textContent;
+        for (const more of document.querySelectorAll("#time table button")) more.click();
+        return {
+          folded,
+          advice: [...document.querySelectorAll("#next pre")].map((command) => command.textContent),
           first: document.querySelector("section").id,
           strips: [...document.querySelectorAll("#time .strip")].map((strip) => strip.firstChild.offsetHeight),
           names: document.querySelector("#time table").textContent,
@@ -100,7 +104,8 @@ def test_the_page_draws_the_time_of_each_layer(cli, hostile):
     )
     assert page["first"] == "time"
     assert len(page["strips"]) == 2 and min(page["strips"]) > 0
-    assert HOSTILE in page["names"]
+    assert page["names"].count(HOSTILE) > page["folded"].count(HOSTILE) > 0
+    assert page["advice"] and "onnx-fuse IN OUT --profile" not in page["advice"]
     assert page["images"] == 0
 
 

@@ -44,6 +44,6 @@ function time() {
         el("div", { class: "legend keys" }, colored.map(key)))),
     el("div", { class: "grid charts" }, barChart("By kind", kinds.slice(0, CHART_ROWS), duration)),
     tableCard([...layers].sort((a, b) => b.candidate_seconds - a.candidate_seconds), [
-      ["Original nodes", (layer) => layer.original_nodes.join(", ") || layer.node, "name"], ["Now", (layer) => layer.kind],
+      ["Original nodes", (layer) => layer.original_nodes.join("\n") || layer.node, "name list"], ["Now", (layer) => layer.kind],
       ["Before", (layer) => duration(layer.baseline_seconds), "number"], ["After", (layer) => duration(layer.candidate_seconds), "number"]]));
 }

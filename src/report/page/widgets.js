@@ -72,18 +72,26 @@ function table(items, columns, pageSize = 15) {
     items, container, pageSize,
     frame: el("div", { class: "scroll" }, el("table", {}, head, container)),
     text: (item) => columns.map(([, cell]) => cell(item)).join(" "),
-    render: (item) => el("tr", {}, columns.map(([, cell, style = ""]) => el("td", { class: style }, longText(cell(item))))),
+    render: (item) => el("tr", {}, columns.map(([, cell, style = ""]) => el("td", { class: style }, style.includes("list") ? firstLine(cell(item)) : longText(cell(item))))),
   });
 }
 
-// Long text shows its start until it is asked for.
+// Shows the start of a text, and all of it when it is asked for.
+function expandable(start, label, text) {
+  const all = el("button", { class: "inline" }, label);
+  const short = el("span", {}, `${start} `, all);
+  all.onclick = () => short.replaceWith(text);
+  return short;
+}
+
 function longText(text) {
   const limit = 400;
-  if (text.length <= limit) return text;
-  const all = el("button", {}, "Show all");
-  const start = el("span", {}, `${text.slice(0, limit)}… `, all);
-  all.onclick = () => start.replaceWith(text);
-  return start;
+  return text.length <= limit ? text : expandable(`${text.slice(0, limit)}…`, "Show all", text);
+}
+
+function firstLine(text) {
+  const [first, ...rest] = text.split("\n");
+  return rest.length ? expandable(first, `${count(rest.length)} more`, text) : text;
 }
 
 // A card whose body is built when it is first opened.
