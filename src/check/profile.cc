@@ -5,9 +5,11 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "src/analysis/nodes.h"
+#include "src/check/timing.h"
 #include "src/ir/editor.h"
 #include "src/ir/fused_names.h"
 
@@ -19,6 +21,7 @@ namespace fs = std::filesystem;
 constexpr double kProfileSeconds = 0.5;
 constexpr double kMaxEvents = 200'000;  // ONNX Runtime stops recording at a million.
 constexpr std::string_view kNumbered = "onnx-fuse-node-";
+constexpr std::string_view kKernelSuffix = "_kernel_time\"";
 
 using NodesByName = absl::flat_hash_map<std::string, const Node*>;
 
@@ -82,22 +85,38 @@ struct Trace {
   std::map<std::string, double> nodes;
 };
 
+// Each figure's median, since one interrupted run would decide a mean.
+Trace Typical(std::span<Trace> runs) {
+  const auto median = [&](const auto& figure) {
+    Laps laps(runs.size());
+    std::ranges::transform(runs, laps.begin(), figure);
+    return SpreadOf(laps).median;
+  };
+  Trace typical = runs.back();
+  for (auto& op : typical.ops)
+    op.second.seconds = median([&](Trace& run) { return run.ops[op.first].seconds; });
+  for (auto& node : typical.nodes) node.second = median([&](Trace& run) { return run.nodes[node.first]; });
+  return typical;
+}
+
 // The first run is left out.
 absl::StatusOr<Trace> ReadTrace(const fs::path& file, const Model& model) {
   std::map<std::string, std::string, std::less<>> kinds;
   model.ForEachNode([&](const Node& node) {
     if (analysis::IsFused(node) && !kinds.contains(node.op_type())) kinds[node.op_type()] = KindOf(node);
   });
+  std::vector<Trace> runs;
   Trace trace;
-  int runs = 0;
   std::ifstream stream(file);
   for (std::string line; std::getline(stream, line);) {
     // A run's own event follows those of its nodes.
-    runs += line.find(R"("name" :"model_run")") != line.npos;
+    if (absl::StrContains(line, R"("name" :"model_run")")) runs.push_back(std::exchange(trace, {}));
+    // Older runtimes also record a fence before and after each node.
+    if (!absl::StrContains(line, kKernelSuffix)) continue;
     const std::string_view op = Field(line, R"("op_name" : ")", "\"");
     int64_t microseconds = 0;
-    if (runs == 0 || op.empty() || !absl::SimpleAtoi(Field(line, R"("dur" :)", ","), &microseconds)) continue;
-    trace.nodes[std::string(Field(line, R"("name" :")", "_kernel_time\""))] += microseconds * 1e-6;
+    if (op.empty() || !absl::SimpleAtoi(Field(line, R"("dur" :)", ","), &microseconds)) continue;
+    trace.nodes[std::string(Field(line, R"("name" :")", kKernelSuffix))] += microseconds * 1e-6;
     // The nodes within these have events of their own.
     if (op == "If" || op == "Loop" || op == "Scan") continue;
     const auto kind = kinds.find(op);
@@ -105,10 +124,8 @@ absl::StatusOr<Trace> ReadTrace(const fs::path& file, const Model& model) {
     total.seconds += microseconds * 1e-6;
     ++total.calls;
   }
-  if (runs < 2) return absl::InternalError("ONNX Runtime's profile is incomplete");
-  for (auto& [op, total] : trace.ops) total = {total.seconds / (runs - 1), total.calls / (runs - 1)};
-  for (auto& [node, seconds] : trace.nodes) seconds /= runs - 1;
-  return trace;
+  if (runs.size() < 2) return absl::InternalError("ONNX Runtime's profile is incomplete");
+  return Typical(std::span(runs).subspan(1));
 }
 
 // The names that an optimizer has recorded for the nodes that this one replaces.

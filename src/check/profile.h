@@ -17,7 +17,7 @@ struct OpTotal {
   int64_t calls = 0;
 };
 
-// The mean cost of a run, from ONNX Runtime's profiler.
+// The typical cost of a run, from ONNX Runtime's profiler.
 struct Profile {
   const Model* model = nullptr;
   std::map<std::string, OpTotal> ops;  // Fused nodes go by the kind of their program.
