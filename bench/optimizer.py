@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times the optimizer itself, and measures its peak memory.
 
-    optimizer.py models A.onnx B.onnx ...   beside OnnxSlim and a plain copy of the file, with node counts
+    optimizer.py models A.onnx B.onnx ...   beside OnnxSlim and a synced copy of the file, with node counts
     optimizer.py graphs                     on very long and very tangled graphs
     optimizer.py large [--gigabytes 10]     on a model with that much external data
 
@@ -9,6 +9,7 @@ It needs onnx, and for `models` also onnxslim and onnxsim. Files go to a tempora
 """
 
 import argparse
+import contextlib
 import shutil
 import subprocess
 import sys
@@ -32,16 +33,24 @@ class Cost:
         return f"{self.seconds:.2f} s, {self.resident:.0f} MiB"
 
 
+def memory_of(process: int, key: str) -> int:
+    """The KiB of a process and its children together. One that has just ended has none."""
+    total = 0
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        lines = Path(f"/proc/{process}/status").read_text().splitlines()
+        total += sum(int(line.split()[1]) for line in lines if line.startswith(key))
+        children = Path(f"/proc/{process}/task/{process}/children").read_text().split()
+        total += sum(memory_of(int(child), key) for child in children)
+    return total
+
+
 def run_once(command: list[str | Path]) -> Cost:
     """Memory is polled in /proc, since a child's ru_maxrss starts from this process's own."""
     peaks = {"VmHWM:": 0, "RssAnon:": 0}
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
-                key, *values = line.split()
-                if key in peaks:
-                    peaks[key] = max(peaks[key], int(values[0]))
+            peaks = {key: max(peak, memory_of(process.pid, key)) for key, peak in peaks.items()}
             time.sleep(0.005)
     if process.returncode != 0:
         sys.exit(f"{command[0]} failed")
@@ -61,12 +70,13 @@ def measure(command: Callable[[Path], list[str | Path]], runs: int = 1) -> tuple
 
 def compare_model(program: Path, model: Path) -> None:
     fused, _ = measure(lambda out: [program, model, out], runs=3)
+    int8, _ = measure(lambda out: [program, model, out, "--precision", "int8"], runs=3)
     standard, nodes = measure(lambda out: [program, model, out, "--target", "standard"], runs=3)
     slim, slim_nodes = measure(lambda out: [sys.executable, "-m", "onnxslim", model, out], runs=2)
     _, sim_nodes = measure(lambda out: [sys.executable, "-m", "onnxsim", model, out])
-    copy, _ = measure(lambda out: ["cp", model, out], runs=3)
+    copy, _ = measure(lambda out: ["dd", f"if={model}", f"of={out}", "bs=8M", "conv=fsync", "status=none"], runs=3)
     before = len(onnx.load(model, load_external_data=False).graph.node)
-    cells = [model.stem, fused, standard, slim, f"{copy.seconds:.2f} s", before, nodes, slim_nodes, sim_nodes]
+    cells = [model.stem, fused, int8, standard, slim, f"{copy.seconds:.2f} s", before, nodes, slim_nodes, sim_nodes]
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
@@ -145,8 +155,8 @@ def main() -> None:
         elif args.kind == "large":
             time_large(args.program, Path(folder), args.gigabytes)
         else:
-            print("| Model | fused | standard | OnnxSlim | cp | Nodes | standard | OnnxSlim | onnxsim |")
-            print("|---" * 9 + "|")
+            print("| Model | fused | int8 | standard | OnnxSlim | synced copy | Nodes | standard | OnnxSlim | onnxsim |")
+            print("|---" * 10 + "|")
             for model in args.models:
                 compare_model(args.program, model)
 
