@@ -172,6 +172,8 @@ absl::StatusOr<Session> Session::FromBytes(std::string_view model, const Session
   });
 }
 
+void Session::WarmUp() { Environment(); }
+
 const std::vector<std::string>& Session::output_names() const { return state_->output_names; }
 
 absl::StatusOr<std::vector<Tensor>> Session::Run(std::span<const Input> inputs) {

@@ -41,6 +41,9 @@ class Session {
   // `model` is a serialized ModelProto, needed only during the call.
   static absl::StatusOr<Session> FromBytes(std::string_view model, const SessionOptions& options = {});
 
+  // Does ahead of time what would slow the first session.
+  static void WarmUp();
+
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();

@@ -107,7 +107,10 @@ int main(int argc, char** argv) try {
   mallopt(M_TRIM_THRESHOLD, kMostIdleBytes);
 
   runner::Channel channel(runner::kWorkerSocket);
-  channel.Send(runner::LoadRuntime(argv[1]));
+  const absl::StatusOr<std::string> version = runner::LoadRuntime(argv[1]);
+  channel.Send(version);
+  if (!version.ok()) return 1;
+  runner::Session::WarmUp();
   for (runner::Worker worker(channel);;) worker.Answer(channel.Receive<runner::Request>());
 } catch (const onnx_fuse::runner::Channel::Closed&) {
   _exit(0);
