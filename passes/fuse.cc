@@ -84,12 +84,10 @@ void ForgetShapes(const Model& model) {
 
 // A runtime infers shapes as it loads a model, also in branches that never run and with some faulty rules.
 // The more is static, the more it can object to. So the second try tells it no more than the original did.
-absl::Status RetreatIfItDoesNotLoad(FuseResult& result, const ModelFile& file, Options options,
-                                    const Pipeline& pipeline) {
+absl::Status RetreatIfItDoesNotLoad(const runner::Runtime& runtime, FuseResult& result, const ModelFile& file,
+                                    Options options, const Pipeline& pipeline) {
   // Its optimizer takes a branch as soon as the pinned sizes decide on it.
   const bool also_optimized = !options.input_shapes.empty() && result.model->graphs().size() > 1;
-  // The bundled one, so that a result does not depend on the environment.
-  ABSL_ASSIGN_OR_RETURN(const runner::Runtime runtime, runner::Runtime::Start({.library = "bundled"}));
   const absl::Status refusal = CheckStillLoads(runtime, file, *result.model, also_optimized);
   if (refusal.ok()) return absl::OkStatus();
   const std::string problem = absl::StrCat("ONNX Runtime would not load the result: ", refusal.message());
@@ -121,12 +119,16 @@ absl::StatusOr<FuseResult> Optimize(const std::function<absl::StatusOr<ModelFile
   result.input_data = std::move(file->data_files);
   result.input_bytes = file->bytes;
   result.input_stamps = std::move(file->stamps);
-  if (pipeline.empty() || !IsWorthLoading(*result.original, options)) file.reset();
-  ABSL_RETURN_IF_ERROR(Transform(result, options, pipeline));
-  if (file) {
-    if (options.progress) options.progress("try loading");
-    ABSL_RETURN_IF_ERROR(RetreatIfItDoesNotLoad(result, *file, options, pipeline));
+  if (pipeline.empty() || !IsWorthLoading(*result.original, options)) {
+    file.reset();
+    ABSL_RETURN_IF_ERROR(Transform(result, options, pipeline));
+    return result;
   }
+  // It warms up while the passes run. The bundled one keeps a result from depending on the environment.
+  ABSL_ASSIGN_OR_RETURN(const runner::Runtime runtime, runner::Runtime::Start({.library = "bundled"}));
+  ABSL_RETURN_IF_ERROR(Transform(result, options, pipeline));
+  if (options.progress) options.progress("try loading");
+  ABSL_RETURN_IF_ERROR(RetreatIfItDoesNotLoad(runtime, result, *file, options, pipeline));
   return result;
 } catch (const std::exception& error) {
   return absl::InternalError(error.what());
