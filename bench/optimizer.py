@@ -155,7 +155,7 @@ def main() -> None:
         elif args.kind == "large":
             time_large(args.program, Path(folder), args.gigabytes)
         else:
-            print("| Model | fused | int8 | standard | OnnxSlim | synced copy | Nodes | standard | OnnxSlim | onnxsim |")
+            print("| Model | fused | int8 | standard | OnnxSlim | copy | Nodes | standard | OnnxSlim | onnxsim |")
             print("|---" * 10 + "|")
             for model in args.models:
                 compare_model(args.program, model)

@@ -10,6 +10,7 @@
 #include "passes/prepare.h"
 #include "src/ir/editor.h"
 #include "src/ir/infer.h"
+#include "src/ir/resize.h"
 #include "src/ir/type.h"
 
 namespace onnx_fuse {
@@ -63,6 +64,14 @@ absl::Status Pin(Value& input, const std::vector<int64_t>& sizes, Pins& pinned) 
   return absl::OkStatus();
 }
 
+std::set<std::string> DisputedResizes(const Model& model) {
+  std::set<std::string> names;
+  model.ForEachNode([&](const Node& node) {
+    if (HasDisputedSize(node)) names.insert(node.name());
+  });
+  return names;
+}
+
 }  // namespace
 
 void FreezeInitializers(onnx::GraphProto& graph) {
@@ -74,6 +83,7 @@ void FreezeInitializers(onnx::GraphProto& graph) {
 
 absl::Status PinInputShapes(Model& model, const std::map<std::string, std::vector<int64_t>>& shapes) {
   const std::vector<Value*>& inputs = model.graph().inputs();
+  const std::set<std::string> disputed_before = DisputedResizes(model);
   Pins pinned;
   for (const auto& [name, sizes] : shapes) {
     Value* input = Named(inputs, name);
@@ -89,6 +99,12 @@ absl::Status PinInputShapes(Model& model, const std::map<std::string, std::vecto
     DeclareConstantSizes(*input);
   }
   InferGraph(model.graph());
+  for (const std::string& name : DisputedResizes(model)) {
+    if (disputed_before.contains(name)) continue;
+    return absl::FailedPreconditionError(absl::StrCat(
+        "at these sizes ONNX Runtime infers one shape for node '", name,
+        "' and computes another, which can break the model; leave the sizes that it scales at -1"));
+  }
   return absl::OkStatus();
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "src/ir/operands.h"
+#include "src/ir/resize.h"
 #include "src/ir/rules.h"
 #include "src/ir/size_meetings.h"
 #include "src/ir/type.h"
@@ -179,10 +180,24 @@ Dim Scaled(const Dim& size, double scale) {
   return exact == rounded ? exact : Dim::Unknown();
 }
 
+// Older exporters join the scales of the batch and of the image in a Concat.
+std::optional<std::vector<double>> NumbersIn(const Value* value) {
+  if (value != nullptr && value->constant() != nullptr) return value->constant()->ToDoubles();
+  if (value == nullptr || value->producer() == nullptr || !value->producer()->Is("Concat"))
+    return std::nullopt;
+  std::vector<double> numbers;
+  for (const Value* part : value->producer()->inputs()) {
+    const auto some =
+        part != nullptr && part->constant() != nullptr ? part->constant()->ToDoubles() : std::nullopt;
+    if (!some) return std::nullopt;
+    numbers.insert(numbers.end(), some->begin(), some->end());
+  }
+  return numbers;
+}
+
 std::optional<std::vector<double>> ScalesOf(const Node& node) {
   if (const auto* scales = node.Find<std::vector<float>>("scales")) return {{scales->begin(), scales->end()}};
-  const Value* operand = node.input(node.graph().model().opset() < 11 ? 1 : 2);
-  return operand && operand->constant() ? operand->constant()->ToDoubles() : std::nullopt;
+  return NumbersIn(node.input(node.graph().model().opset() < 11 ? 1 : 2));
 }
 
 Types Resize(const Node& node) {
@@ -241,6 +256,19 @@ Types ShapeOf(const Node& node) {
 Types Size(const Node& node) { return {{ElementType::kInt64, Shape(), {{Product(InputShape(node))}}}}; }
 
 }  // namespace
+
+bool HasDisputedSize(const Node& node) {
+  if (!(node.Is("Resize") || node.Is("Upsample")) || node.input(0) == nullptr || !node.input(0)->shape())
+    return false;
+  const auto axes = ListedAxes(node, node.Ints("axes"));
+  const auto scales = ScalesOf(node);
+  if (!axes || !scales || scales->size() != axes->size()) return false;
+  for (size_t i = 0; i < axes->size(); ++i) {
+    const Dim& size = InputShape(node)[(*axes)[i]];
+    if (size.is_constant() && !Scaled(size, (*scales)[i]).is_constant()) return true;
+  }
+  return false;
+}
 
 void AddLayoutRules(RuleTable& rules) {
   rules.insert({{"Reshape", InferReshape},

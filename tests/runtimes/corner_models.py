@@ -106,18 +106,11 @@ CASES = {
         dict(x=normal(1, 1, 10, 10)),
         dict(k=F32([1, 1, 0.7, 0.7]), s=ints(0, 0), e=ints(6, 6), axes=ints(2, 3)),
     ),
-    "pinned_resize_then_slice": Case(
-        "(float[1,1,H,W] x) => (float[1,1,?,?] y, float[1,1,?,?] a) { t = Tanh(x) r = Resize(t, , k) a = Erf(r)"
-        " y = Slice(a, s, e, axes) }",
-        dict(x=normal(1, 1, 10, 10)),
-        dict(k=F32([1, 1, 0.7, 0.7]), s=ints(0, 0), e=ints(6, 6), axes=ints(2, 3)),
-        flags=("--input-shape", "x:1,1,10,10"),
-    ),
-    "pinned_resize_meets_its_size": Case(
-        "(float[1,1,H,W] x, float[1,1,7,7] z) => (float[1,1,?,?] y) { r = Resize(x, , k) a = Add(r, z) y = Erf(a) }",
+    "resize_with_a_pinned_batch": Case(
+        "(float[N,1,H,W] x, float[1,1,7,7] z) => (float[N,1,?,?] y) { r = Resize(x, , k) a = Add(r, z) y = Erf(a) }",
         dict(x=normal(1, 1, 10, 10), z=normal(1, 1, 7, 7)),
         dict(k=F32([1, 1, 0.7, 0.7])),
-        flags=("--input-shape", "x:1,1,10,10"),
+        flags=("--input-shape", "x:1,1,-1,-1"),
     ),
     "resize_of_listed_axes": shape_of(
         "(float[1,10] x)", "a = Resize<axes=[1]>(x, , k)", x=(1, 10), k=F32([0.7]), opset=18

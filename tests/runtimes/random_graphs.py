@@ -16,6 +16,7 @@ import onnxruntime
 import ways
 
 NEWEST_OPSET = 21 if onnxruntime.__version__.startswith("1.18.") else 24
+REFUSALS = ("cannot convert from opset", "precision needs opset", "and computes another")
 
 
 def within(ranges):
@@ -64,7 +65,7 @@ def main(command, first, count):
                     ways.compare_rebuilt(command, fused, feed, levels[:1], within(ranges))
                 counts["passed" if levels else "not computed rightly by the runtime"] += 1
             except ways.Failure as error:
-                refused = "cannot convert from opset" in str(error) or "precision needs opset" in str(error)
+                refused = any(reason in str(error) for reason in REFUSALS)
                 counts["refused a conversion" if refused else "failed"] += 1
                 if not refused:
                     print(f"FAILED seed {seed} {' '.join(flags)}: {error}", flush=True)

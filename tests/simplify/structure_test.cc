@@ -89,6 +89,15 @@ TEST(Options, InputShapesPinEveryUseOfASize) {
   EXPECT_THAT(Error(kTwoOutputs, {.input_shapes = {{"q", {5}}}}), HasSubstr("the inputs are 'x', 'z'"));
 }
 
+// 10 × 0.7 is 6 to the newest runtime's inference, and 7 to its kernel.
+TEST(Options, InputShapesAreRefusedWhereAResizeWouldBeMisjudged) {
+  constexpr std::string_view kText =
+      R"(g (float[1, H] x) => (float[1, ?] y) <float[1] one = {1}, float[1] k = {0.7}> {
+    scales = Concat<axis = 0>(one, k) [shrink] y = Resize(x, , scales) })";
+  EXPECT_THAT(Error(kText, {.input_shapes = {{"x", {1, 10}}}}), HasSubstr("'shrink' and computes another"));
+  EXPECT_EQ(Ops(Simplify(kText, {.options = {.input_shapes = {{"x", {1, 11}}}}})), "Resize");
+}
+
 TEST(Options, OutputsKeepOnlyWhatIsNamed) {
   EXPECT_EQ(Ops(Simplify(kTwoOutputs, {.options = {.outputs = {"size"}}})), "Shape");
   EXPECT_EQ(Ops(FuseBytes(ModelBytes(kTwoOutputs), {.outputs = {"r"}}, {}).value()), "Relu");
