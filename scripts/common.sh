@@ -4,18 +4,19 @@
 root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 conda_env=$root/.conda
 
+# make_environment [FOLDER FILE]
 make_environment() {
-  local stamp tool
-  stamp=$conda_env/made-from-$(cksum <"$root/environment.yml" | tr ' ' -)
+  local folder=${1:-$conda_env} file=${2:-$root/environment.yml} stamp tool
+  stamp=$folder/made-from-$(cksum <"$file" | tr ' ' -)
   [[ -f $stamp ]] && return
   if ! tool=$(type -P micromamba || type -P mamba || type -P conda || printenv MAMBA_EXE || printenv CONDA_EXE); then
     echo "onnx-fuse: the build needs micromamba, mamba or conda on PATH, and none was found." >&2
     echo "Install one, or bring your own dependencies and run 'cmake --preset default'." >&2
     exit 2
   fi
-  echo "onnx-fuse: making the build environment in $conda_env" >&2
-  rm -rf "$conda_env"
-  "$tool" env create --yes --quiet --prefix "$conda_env" --file "$root/environment.yml" >&2
+  echo "onnx-fuse: downloading tools and libraries into $folder" >&2
+  rm -rf "$folder"
+  "$tool" env create --yes --quiet --prefix "$folder" --file "$file" >&2
   touch "$stamp"
 }
 

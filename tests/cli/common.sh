@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # Sourced by each test, which then runs in an empty folder.
 set -euo pipefail
 program=$1 example=$2

@@ -100,9 +100,14 @@ def test_optimum_decoder(both):
 def test_optimum_encoder_and_merged_decoder(both):
     from optimum.onnxruntime import ORTModelForSeq2SeqLM
 
+    def load(path):
+        model = ORTModelForSeq2SeqLM.from_pretrained(path)
+        model.decoder.embed_size_per_head = model.config.d_kv  # Optimum miscomputes it for this model.
+        return model
+
     folder = optimum_export("t5", "google/flan-t5-small", "text2text-generation-with-past")
     prompts = [f"Translate to German: {sentence}" for sentence in SENTENCES]
-    expected, actual = both(folder, ORTModelForSeq2SeqLM.from_pretrained, greedy_texts(folder, prompts), sessions=2)
+    expected, actual = both(folder, load, greedy_texts(folder, prompts), sessions=2)
     assert actual == expected
 
 

@@ -26,7 +26,7 @@ def test_lint(root):
             "-x",
             "-P",
             "SCRIPTDIR",
-            *(root / "scripts" / name for name in ("action", "package", "stage")),
+            *(root / "scripts" / name for name in ("action", "package", "package-arm", "stage", "stage-arm")),
         ],
         ["check-jsonschema", "--builtin-schema", "vendor.github-actions", root / "action.yml"],
         ["check-jsonschema", "--builtin-schema", "vendor.gitlab-ci", root / "examples/ci/gitlab.yml"],
