@@ -28,7 +28,7 @@ absl::StatusOr<int> CheckFolder(const fs::path& original, const std::optional<fs
   }
   if (flags.options.failing_input.empty())
     flags.options.failing_input = Beside(checked, ".failing-input.npz");
-  ABSL_ASSIGN_OR_RETURN(const ModelFolder folder, FindModels(original, models, {checked}));
+  ABSL_ASSIGN_OR_RETURN(const ModelFolder folder, FindModels(original, models, checked, flags.result_files));
   document::Table table{{"Model", "Check"}, "ll"};
   bool passed = true;
   for (const fs::path& name : folder.models) {

@@ -41,9 +41,19 @@ absl::StatusOr<bool> IsFolder(const fs::path& input, const std::vector<std::stri
 }
 
 absl::StatusOr<ModelFolder> FindModels(const fs::path& folder, const std::vector<std::string>& models,
-                                       const std::vector<fs::path>& skipped) {
+                                       const fs::path& result, const std::vector<fs::path>& reports) {
+  std::vector<fs::path> skipped = {result};
+  std::ranges::transform(reports, std::back_inserter(skipped), ReportFolder);
   ABSL_ASSIGN_OR_RETURN(ModelFolder found, ReadModelFolder(folder, models, skipped));
   if (found.models.empty()) return absl::NotFoundError(folder.string() + ": the folder holds no .onnx file");
+  // A report could replace a file such as Piper's MODEL.onnx.json.
+  for (const fs::path& report : reports) {
+    const auto is_there = [&](const fs::path& name) { return fs::exists(ReportFolder(report) / name); };
+    if (std::ranges::none_of(found.models, is_there)) continue;
+    return absl::InvalidArgumentError(absl::StrCat(report.string(),
+                                                   ": its files would go among the models in ",
+                                                   ReportFolder(report).string(), "; give it another name"));
+  }
   return found;
 }
 
@@ -71,12 +81,11 @@ absl::StatusOr<int> WriteFolder(const FolderJob& job) {
   if (HasModelName(output) && !fs::is_directory(output))
     return absl::InvalidArgumentError(output.string() +
                                       ": the input is a folder, so the output must be one too");
-  std::vector<fs::path> skipped = {output};
   for (const fs::path& report : job.reports) {
-    if (LiesIn(skipped.emplace_back(ReportFolder(report)), output))
+    if (LiesIn(ReportFolder(report), output))
       return absl::InvalidArgumentError(report.string() + ": reports must lie outside the output folder");
   }
-  ABSL_ASSIGN_OR_RETURN(const ModelFolder input, FindModels(job.input, job.models, skipped));
+  ABSL_ASSIGN_OR_RETURN(const ModelFolder input, FindModels(job.input, job.models, output, job.reports));
   SetOutputFile(output);
   StagedFolder staged(input, output);
   ShowProgress("copy");

@@ -36,10 +36,12 @@ absl::StatusOr<bool> IsFolder(const std::filesystem::path& input, const std::vec
 
 // What the three share follows.
 
-// Fails if the folder has no model.
+// Leaves out the reports, and the `result` folder if it lies inside. Fails if there is no model, or if
+// reports would be written among the models.
 absl::StatusOr<ModelFolder> FindModels(const std::filesystem::path& folder,
                                        const std::vector<std::string>& models,
-                                       const std::vector<std::filesystem::path>& skipped);
+                                       const std::filesystem::path& result,
+                                       const std::vector<std::filesystem::path>& reports);
 
 // "out.fusion.html" for "out/" and ".fusion.html".
 std::filesystem::path Beside(const std::filesystem::path& folder, std::string_view suffix);

@@ -99,6 +99,16 @@ absl::StatusOr<ModelFolder> ReadModelFolder(const fs::path& root, const std::vec
                   absl::InvalidArgumentError(error.code().message()));
 }
 
+ModelFolder ReadModelsOnly(const fs::path& root) {
+  ModelFolder folder{root};
+  for (fs::recursive_directory_iterator it(root, fs::directory_options::skip_permission_denied), end;
+       it != end; ++it) {
+    if (IsBookkeeping(it->path())) it.disable_recursion_pending();
+    if (HasModelName(it->path())) folder.models.insert(it->path().lexically_relative(root));
+  }
+  return folder;
+}
+
 bool HasModelName(const fs::path& path) {
   // macOS writes a hidden companion for each file of an archive.
   return !path.filename().string().starts_with("._") &&

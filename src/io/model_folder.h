@@ -30,6 +30,9 @@ absl::StatusOr<ModelFolder> ReadModelFolder(const std::filesystem::path& root,
                                             const std::vector<std::string>& patterns = {},
                                             const std::vector<std::filesystem::path>& skipped = {});
 
+// Only the models, of a folder whose other contents may be anything.
+ModelFolder ReadModelsOnly(const std::filesystem::path& root);
+
 bool HasModelName(const std::filesystem::path& path);
 
 }  // namespace onnx_fuse

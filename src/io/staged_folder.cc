@@ -142,7 +142,7 @@ bool StagedFolder::MustKeep(const fs::path& name) const {
 absl::Status StagedFolder::Merge() {
   const FolderLock lock(output_);
   std::vector<fs::path> arrivals = Arrivals(staging_.StagedPath(kNew), output_);
-  ABSL_ASSIGN_OR_RETURN(const ModelFolder old, ReadModelFolder(output_));
+  const ModelFolder old = ReadModelsOnly(output_);
   Paths replaced;
   Paths staying;
   for (const fs::path& model : old.models)

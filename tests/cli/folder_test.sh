@@ -42,6 +42,7 @@ run check out
 
 # Into a folder that exists, and in place.
 echo mine >out/mine.txt
+ln -s nowhere out/dangling
 fused=$(contents out)
 run $snapshot out --no-report
 [[ $(contents out) == "$fused" ]] || fail "a second run changed the output"
@@ -85,6 +86,9 @@ refuses 'holds no .onnx file' $snapshot/2_Normalize nothing
 refuses 'must be one too' $snapshot out.onnx
 refuses 'it is not a folder' $snapshot secret
 refuses 'outside the output folder' $snapshot out --report out/report.html
+rm out/dangling
+refuses 'would go among the models' copy out --report copy.json
+refuses 'would go among the models' check $snapshot out --report out.json
 refuses 'is not one' check $snapshot "$example"
 rm hub/blobs/config
 refuses 'config.json: it is a link to a missing file' $snapshot out
