@@ -15,7 +15,7 @@ Array Scales(Draft& draft, const Dims& dims, double typical) {
   return Map(draft.Finite(dims, 0.5), [&](const Range& v) { return Range::Of((1 + v.low) * typical); });
 }
 
-Range Minus(const Range& a, const Range& b) { return {a.low - b.high, a.high - b.low}; }
+Range Minus(const Range& a, const Range& b) { return {a.low - b.high, a.high - b.low, a.nan || b.nan}; }
 
 // Runtimes do not agree on the code of a NaN.
 Range Code(const Range& scaled, const Range& zero, Type type) {
