@@ -83,10 +83,9 @@ def greedy_texts(folder, prompts):
     tokenizer = AutoTokenizer.from_pretrained(folder, padding_side="left")
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     batches = [tokenizer(batch, return_tensors="pt", padding=True) for batch in (prompts[:1], prompts)]
-    return lambda model: [
-        tokenizer.batch_decode(model.generate(**batch, min_new_tokens=48, max_new_tokens=48, do_sample=False))
-        for batch in batches
-    ]
+    # Without the last, a small model says one word over and over.
+    search = {"do_sample": False, "min_new_tokens": 48, "max_new_tokens": 48, "no_repeat_ngram_size": 2}
+    return lambda model: [tokenizer.batch_decode(model.generate(**batch, **search)) for batch in batches]
 
 
 def test_optimum_decoder(both):
