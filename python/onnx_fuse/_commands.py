@@ -64,6 +64,7 @@ class Report(_Optional):
     stops: list[dict[str, Any]]
     nodes: list[dict[str, str]]
     mapping: list[dict[str, Any]]
+    advice: list[dict[str, str]]
 
 
 class Judging(TypedDict, total=False):
