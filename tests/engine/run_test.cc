@@ -68,9 +68,13 @@ const std::vector<std::string> kSoftmax = {"reduce_max %0 -1", "sub %0 %1", "exp
                                            "div %3 %4"};
 
 TEST_P(RunTest, SoftmaxOfAnyRows) {
+  const std::vector<std::string> logarithm = {"reduce_max %0 -1", "sub %0 %1", "exp %2",
+                                              "sum %3 -1",        "log %4",    "sub %2 %5"};
   for (const Dims& shape : {Dims{5, 16}, {2, 7, 49}, {4, 33}, {9, 1100}}) {
-    EXPECT_NE(Print(*PlanOf(machine(), kSoftmax, {shape})).find("softmax"), std::string::npos);
-    ExpectReference(machine(), CaseOf(kSoftmax, {shape}));
+    for (const std::vector<std::string>& body : {kSoftmax, logarithm}) {
+      EXPECT_NE(Print(*PlanOf(machine(), body, {shape})).find("softmax"), std::string::npos);
+      ExpectReference(machine(), CaseOf(body, {shape}));
+    }
   }
 }
 

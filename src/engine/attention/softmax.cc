@@ -1,5 +1,7 @@
 #include "src/engine/attention/softmax.h"
 
+#include <array>
+
 #include "src/engine/machine/integer.h"
 #include "src/engine/machine/tuning.h"
 #include "src/engine/vector/targets.h"
@@ -17,6 +19,7 @@ namespace {
 
 // A row's last vector ends with the row, and so overlaps the one before. It is read first and written last,
 // which lets a target be its source.
+template <bool kLog>
 ONNX_FUSE_INTERLEAVED HWY_FLATTEN void SoftmaxOfFour(const float* const (&sources)[4],
                                                      float* const (&targets)[4], int64_t columns) {
   const float* const x[4] = {sources[0], sources[1], sources[2], sources[3]};
@@ -49,7 +52,7 @@ ONNX_FUSE_INTERLEAVED HWY_FLATTEN void SoftmaxOfFour(const float* const (&source
       raise(at, powers);
       ONNX_FUSE_UNROLLED(i, 4) {
         sums[i] = sums[i] + powers[i];
-        hn::StoreU(powers[i], D(), y[i] + at);
+        if (!kLog) hn::StoreU(powers[i], D(), y[i] + at);
       }
     }
     totals = totals + SumsOfFour(sums);
@@ -57,16 +60,23 @@ ONNX_FUSE_INTERLEAVED HWY_FLATTEN void SoftmaxOfFour(const float* const (&source
   const M is_summed = hn::FirstN(D(), RoundUp(last, kLanes) - last);
   V rests[4];
   ONNX_FUSE_UNROLLED(i, 4) rests[i] = hn::IfThenZeroElse(is_summed, ends[i]);
-  HWY_ALIGN float factors[4];
-  hn::Store(hn::Set(DQuad(), 1) / (totals + SumsOfFour(rests)), DQuad(), factors);
+  const V total = JoinQuads([&](int) HWY_ATTR { return totals + SumsOfFour(rests); });
+  HWY_ALIGN float terms[kLanes];
+  hn::Store(kLog ? math::Log(total) : Splat(1) / total, D(), terms);
 
+  const auto finish = [&](int i, int64_t at, V power) HWY_ATTR {
+    return kLog ? hn::LoadU(D(), x[i] + at) - largest[i] - Splat(terms[i]) : power * Splat(terms[i]);
+  };
+  ONNX_FUSE_UNROLLED(i, 4) ends[i] = finish(i, last, ends[i]);
   for (int64_t at = 0; at < last; at += kLanes) {
-    V scaled[4];
-    ONNX_FUSE_UNROLLED(i, 4) scaled[i] = hn::LoadU(D(), y[i] + at) * Splat(factors[i]);
-    ONNX_FUSE_UNROLLED(i, 4) hn::StoreU(scaled[i], D(), y[i] + at);
+    V results[4];
+    ONNX_FUSE_UNROLLED(i, 4) results[i] = finish(i, at, hn::LoadU(D(), y[i] + at));
+    ONNX_FUSE_UNROLLED(i, 4) hn::StoreU(results[i], D(), y[i] + at);
   }
-  ONNX_FUSE_UNROLLED(i, 4) hn::StoreU(ends[i] * Splat(factors[i]), D(), y[i] + last);
+  ONNX_FUSE_UNROLLED(i, 4) hn::StoreU(ends[i], D(), y[i] + last);
 }
+
+constexpr std::array kSoftmaxes = {SoftmaxOfFour<false>, SoftmaxOfFour<true>};
 
 }  // namespace
 }  // namespace onnx_fuse::engine::HWY_NAMESPACE
@@ -81,14 +91,14 @@ class Softmax final : public Routine {
  public:
   static constexpr int64_t kRowsAtOnce = 4;
 
-  Softmax(int64_t columns, const Machine& machine)
-      : Routine({.name = "softmax",
+  Softmax(int64_t columns, bool is_log, const Machine& machine)
+      : Routine({.name = is_log ? "log_softmax" : "softmax",
                  .own_axes = 3,
                  .depth_axes = 1,
                  .first_axis = FirstAxis::kMayBeSplit,
                  .chooses_tiles = false}),
         columns_(columns),
-        run_(ONNX_FUSE_FOR_MACHINE(machine, SoftmaxOfFour)) {}
+        run_((*ONNX_FUSE_FOR_MACHINE(machine, kSoftmaxes))[is_log ? 1 : 0]) {}
 
   int64_t Cost(const OwnAxes& /*extents*/) const override { return 20; }
   int64_t Unit(int axis) const override { return axis == 0 ? kRowsAtOnce : columns_; }
@@ -112,32 +122,64 @@ class Softmax final : public Routine {
   void (*run_)(const float* const (&sources)[4], float* const (&targets)[4], int64_t columns);
 };
 
+class Match {
+ public:
+  explicit Match(const StagedProgram& staged) : staged_(staged) {}
+
+  std::optional<int> SoftmaxInput(const program::Instruction& last) const {
+    if (last.op != Op::kDiv && (last.op != Op::kMul || !Is(last.operands[1], Op::kReciprocal, 1)))
+      return std::nullopt;
+    const int power = last.operands[0];
+    const int total = last.op == Op::kDiv ? last.operands[1] : Operand(last.operands[1]);
+    if (!Is(power, Op::kExp, 2) || !ReducesRows(total, Op::kSum, power)) return std::nullopt;
+    return Unshifted(Operand(power), 1);
+  }
+
+  // Of d - log(sum(exp(d))).
+  std::optional<int> LogSoftmaxInput(const program::Instruction& last) const {
+    if (last.op != Op::kSub || !Is(last.operands[1], Op::kLog, 1)) return std::nullopt;
+    const int total = Operand(last.operands[1]);
+    if (!Is(total, Op::kSum, 1)) return std::nullopt;
+    const int power = Operand(total);
+    if (!Is(power, Op::kExp, 1) || Operand(power) != last.operands[0] || !ReducesRows(total, Op::kSum, power))
+      return std::nullopt;
+    return Unshifted(last.operands[0], 2);
+  }
+
+ private:
+  int Operand(int value, int index = 0) const { return staged_.At(value).operands[index]; }
+  bool Is(int value, Op op, int readers) const {
+    return staged_.At(value).op == op && staged_.Readers(value) == readers;
+  }
+
+  bool ReducesRows(int value, Op op, int source) const {
+    const std::vector<int64_t>& axes = staged_.At(value).integers;
+    const size_t rank = staged_.shapes()[source].size();
+    return Is(value, op, 1) && Operand(value) == source && axes.size() == 1 &&
+           program::Axis(axes[0], rank) + 1 == static_cast<int>(rank);
+  }
+
+  // The s of s - max(s).
+  std::optional<int> Unshifted(int value, int readers) const {
+    if (!Is(value, Op::kSub, readers) || !ReducesRows(Operand(value, 1), Op::kReduceMax, Operand(value)))
+      return std::nullopt;
+    return Operand(value);
+  }
+
+  const StagedProgram& staged_;
+};
+
 }  // namespace
 
 std::optional<int> SoftmaxInput(const program::Instruction& last, const StagedProgram& staged) {
-  const auto is = [&](int value, Op op, int readers) {
-    return staged.At(value).op == op && staged.Readers(value) == readers;
-  };
-  const auto reduces_rows = [&](int value, Op op, int source) {
-    const program::Instruction& reduction = staged.At(value);
-    const size_t rank = staged.shapes()[source].size();
-    return is(value, op, 1) && reduction.operands[0] == source && reduction.integers.size() == 1 &&
-           program::Axis(reduction.integers[0], rank) + 1 == static_cast<int>(rank);
-  };
-  if (last.op != Op::kDiv && (last.op != Op::kMul || !is(last.operands[1], Op::kReciprocal, 1)))
-    return std::nullopt;
-  const int power = last.operands[0];
-  const int total = last.op == Op::kDiv ? last.operands[1] : staged.At(last.operands[1]).operands[0];
-  if (!is(power, Op::kExp, 2) || !reduces_rows(total, Op::kSum, power)) return std::nullopt;
-  const int shifted = staged.At(power).operands[0];
-  if (!is(shifted, Op::kSub, 1)) return std::nullopt;
-  const std::vector<int>& operands = staged.At(shifted).operands;
-  return reduces_rows(operands[1], Op::kReduceMax, operands[0]) ? std::optional(operands[0]) : std::nullopt;
+  return Match(staged).SoftmaxInput(last);
 }
 
 std::optional<int> StageSoftmax(const program::Instruction& instruction, const Dims& shape,
                                 StagedProgram& staged) {
-  const std::optional<int> input = SoftmaxInput(instruction, staged);
+  const bool is_log = instruction.op == Op::kSub;
+  const std::optional<int> input =
+      is_log ? Match(staged).LogSoftmaxInput(instruction) : SoftmaxInput(instruction, staged);
   if (!input) return std::nullopt;
   const int64_t columns = shape.back();
   const int64_t rows = program::ElementCount(shape) / columns;
@@ -145,7 +187,7 @@ std::optional<int> StageSoftmax(const program::Instruction& instruction, const D
   const int64_t fewest_rows = Softmax::kRowsAtOnce * (columns > Tuning(staged.machine()).tile ? 8 : 1);
   if (columns < staged.machine().Lanes() || rows < fewest_rows) return std::nullopt;
   return staged.AddStage({*input}, shape, [=](const Request& request) {
-    return RoutineLoop{.routine = std::make_shared<Softmax>(columns, request.machine),
+    return RoutineLoop{.routine = std::make_shared<Softmax>(columns, is_log, request.machine),
                        .extents = {rows, columns, columns},
                        .result_strides = {columns, 1, 0},
                        .readings = {{.operand = 0,

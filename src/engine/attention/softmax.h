@@ -1,7 +1,7 @@
 #ifndef ONNX_FUSE_SRC_ENGINE_ATTENTION_SOFTMAX_H_
 #define ONNX_FUSE_SRC_ENGINE_ATTENTION_SOFTMAX_H_
 
-// A softmax along rows, compiled. Interpreted, its four loops take twice as long.
+// A softmax along rows or its logarithm, compiled. Interpreted, its four loops take twice as long.
 
 #include <optional>
 

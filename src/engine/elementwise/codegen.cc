@@ -149,13 +149,13 @@ class StripCode {
       frame_.Append(steps_, {streams ? Action::kStream : Action::kStore, std::nullopt, layout, type, ragged_},
                     place);
     } else if (place.column_stride == 0) {
-      frame_.Append(steps_,
-                    {tall_ ? Action::kReduceEach : Action::kReduceRow, *buffer.reduction, Layout::kDense,
-                     type, ragged_},
-                    frame_.Slot(frame_.partial_at[access]));
+      frame_.Append(
+          steps_,
+          {tall_ ? Action::kReduceEach : Action::kReduceRow, buffer.reduction, Layout::kDense, type, ragged_},
+          frame_.Slot(frame_.partial_at[access]));
     } else {
       const Action action = place.vector_stride == 0 ? Action::kReduceAll : Action::kReduceEach;
-      frame_.Append(steps_, {action, *buffer.reduction, Layout::kVectors, type, ragged_}, place);
+      frame_.Append(steps_, {action, buffer.reduction, Layout::kVectors, type, ragged_}, place);
     }
   }
 
@@ -222,8 +222,8 @@ void PlaceRowReductions(Frame& frame) {
     if (!access.writes || !reduction || frame.places[i].column_stride != 0) continue;
     Place totals = frame.places[i];
     totals.vector_stride = totals.row_stride;
-    frame.Append(code.begin_band, {Action::kBeginRows, *reduction}, frame.Slot(frame.first_free_slot));
-    frame.Append(code.end_band, {Action::kEndRows, *reduction}, frame.Slot(frame.first_free_slot), totals);
+    frame.Append(code.begin_band, {Action::kBeginRows, reduction}, frame.Slot(frame.first_free_slot));
+    frame.Append(code.end_band, {Action::kEndRows, reduction}, frame.Slot(frame.first_free_slot), totals);
     frame.first_free_slot += frame.SlotBytes();
   }
   if (code.begin_band.empty()) return;

@@ -71,7 +71,7 @@ class Stretch {
   // The thread that ends a stage goes on alone until there is work to share.
   int64_t End(int64_t stage) {
     if (phases_[stage].task_totals_bytes > 0) CombineTaskTotals(phases_[stage], buffers_.workspace);
-    while (++stage < std::ssize(phases_) && !IsParallel(phases_[stage]))
+    for (++stage; stage < std::ssize(phases_) && !IsParallel(phases_[stage]); ++stage)
       Guard([&] { RunAlone(plan_, phases_[stage], buffers_, host_); });
     if (stage < std::ssize(phases_)) ResetTotals(phases_[stage], buffers_.workspace);
     return stage;
