@@ -296,7 +296,8 @@ void Multiply(const TileProduct& product, Prefetcher& prefetcher, int64_t lines)
 
 int64_t ScratchBytes(int64_t rows, int64_t steps) { return BytesOf<Memory>(rows, steps); }
 
-constexpr Patches kInt8Bytes = {kLanes, kRows, kPanelVectors, nullptr, nullptr, Multiply, ScratchBytes};
+// Tiles are told to be four panels wide, which pays for splitting their rows.
+constexpr Patches kInt8Bytes = {kLanes, kRows, 4 * kPanelVectors, nullptr, nullptr, Multiply, ScratchBytes};
 #else
 constexpr Patches kInt8Bytes = {};
 #endif
