@@ -20,9 +20,10 @@ import numpy as np
 import onnx
 from engines import COMMAND, Inputs, fuse, session
 from huggingface_hub import hf_hub_download
-from precision import EMBEDDER, sentences
+from texts import sentences
 from tokenizers import Tokenizer
 
+EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 MUST_CATCH = 3
 KINDS = ("bias", "scale", "epsilon", "mask", "table row")
 
@@ -39,7 +40,7 @@ def text_cases() -> list[Inputs]:
     tokenizer = Tokenizer.from_file(hf_hub_download(EMBEDDER, "tokenizer.json"))
     tokenizer.padding = tokenizer.truncation = None
     compiled = tokenizer.compile()
-    texts = [list(compiled.encode(text).ids) for text in sentences()[:80]]
+    texts = [list(compiled.encode(text).ids) for text in sentences(80)]
     cases = []
     for batch in (texts[:24], [[token for text in texts[24:] for token in text][:512]]):
         ids = np.array([text + [0] * (max(map(len, batch)) - len(text)) for text in batch])

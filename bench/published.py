@@ -7,13 +7,11 @@ and timm, scikit-image and espeak-ng.
 """
 
 import io
-import re
 import subprocess
 import sys
 import wave
 from collections.abc import Callable
 from pathlib import Path
-from pydoc_data.topics import topics
 
 import numpy as np
 import scipy.signal
@@ -22,14 +20,10 @@ import timm
 import torch
 import transformers as hf
 from models import EAGER, ByName
+from texts import sentences
 
 Case = dict[str, torch.Tensor]
 Published = tuple[torch.nn.Module, list[Case]]
-
-
-def sentences(count: int) -> list[str]:
-    found = sorted(set(re.findall(r"[A-Z][a-z][A-Za-z ,\-]{60,200}\.", " ".join(" ".join(topics.values()).split()))))
-    return found[:: len(found) // count][:count]
 
 
 def photographs(side: int, crops: int) -> list[torch.Tensor]:

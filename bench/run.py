@@ -14,10 +14,10 @@ import onnx
 import regions
 import single_ops
 import sweep
-import unseen_regions
+import other_regions
 from engines import Engine, Inputs, fuse, onnx_runtime, openvino, relative_error, seconds_per_run
 
-REGION_SETS = {"regions": regions.REGIONS, "unseen": unseen_regions.REGIONS, "ops": single_ops.REGIONS}
+REGION_SETS = {"regions": regions.REGIONS, "other": other_regions.REGIONS, "ops": single_ops.REGIONS}
 
 
 def random_inputs(model: onnx.ModelProto) -> Inputs:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""`unseen_models.py DIR [NAME...]` exports other architectures as models.py does. Nothing is tuned to them."""
+"""`other_models.py DIR [NAME...]` exports other architectures as models.py does."""
 
 import sys
 from pathlib import Path
