@@ -81,7 +81,9 @@ def whisper() -> Published:
     for text in sentences(10):
         features = processor(spoken(text, 16000), sampling_rate=16000, return_tensors="pt").input_features
         tokens = processor.tokenizer(" " + text, return_tensors="pt").input_ids
-        cases.append({"input_features": features, "decoder_input_ids": tokens, "decoder_attention_mask": causal_mask(tokens)})
+        cases.append(
+            {"input_features": features, "decoder_input_ids": tokens, "decoder_attention_mask": causal_mask(tokens)}
+        )
     return hf.WhisperForConditionalGeneration.from_pretrained(name, use_cache=False, **EAGER), cases
 
 
@@ -97,10 +99,14 @@ PUBLISHED: dict[str, Callable[[], Published]] = {
     ),
     "smollm2": smollm2,
     "whisper": whisper,
-    "vit": lambda: on_images(hf.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224", **EAGER), 224, 3),
+    "vit": lambda: on_images(
+        hf.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224", **EAGER), 224, 3
+    ),
     "resnet": lambda: on_images(timm.create_model("resnet50.a1_in1k", pretrained=True), 224, 8),
     "detr": lambda: on_images(
-        hf.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50", use_pretrained_backbone=False, **EAGER), 480, 1
+        hf.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50", use_pretrained_backbone=False, **EAGER),
+        480,
+        1,
     ),
 }
 

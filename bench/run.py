@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import other_regions
 import regions
 import single_ops
 import sweep
-import other_regions
 from engines import Engine, Inputs, fuse, onnx_runtime, openvino, relative_error, seconds_per_run
 
 REGION_SETS = {"regions": regions.REGIONS, "other": other_regions.REGIONS, "ops": single_ops.REGIONS}
@@ -64,7 +64,11 @@ def cases(arguments: argparse.Namespace, folder: Path) -> Iterator[tuple[Path, I
                 yield path.with_suffix(".onnx"), dict(np.load(path))
     else:
         is_sweep = arguments.set == "sweep"
-        for path in sweep.write(arguments.seed, arguments.cases, folder) if is_sweep else regions.write(REGION_SETS[arguments.set], folder):
+        for path in (
+            sweep.write(arguments.seed, arguments.cases, folder)
+            if is_sweep
+            else regions.write(REGION_SETS[arguments.set], folder)
+        ):
             if wanted(path.stem):
                 yield path, random_inputs(onnx.load(path))
 

@@ -1,4 +1,4 @@
-"""Seeded random shapes for every kind of kernel, in the form of regions.py. It finds the cases that nobody tuned for."""
+"""Seeded random shapes for every kind of kernel, in the form of regions.py, to find what was never tuned."""
 
 import math
 import random
@@ -71,7 +71,9 @@ class Sweep:
         rank, width, stride = (self.random.choice(values) for values in ([1, 2, 2], [1, 3, 3, 5, 7], [1, 1, 2]))
         wide = self.size(8, 384)
         group = self.random.choice([size for size in (1, 1, 4, 16, wide, wide, wide) if wide % size == 0])
-        side = self.size(4, max(int((3e8 / wide / (group * width**rank + 64)) ** (1 / rank)) // (9 if rank == 1 else 1), 4))
+        side = self.size(
+            4, max(int((3e8 / wide / (group * width**rank + 64)) ** (1 / rank)) // (9 if rank == 1 else 1), 4)
+        )
         op = self.random.choice(["Conv"] * 4 + ["ConvTranspose"])
         window = f"group={wide // group}, strides={[stride] * rank}, pads={[width // 2] * 2 * rank}"
         activation = self.random.choice(["Relu", "HardSwish", "Sigmoid"])
