@@ -54,9 +54,9 @@ class Sweep:
 
     def quantized_product(self) -> Form:
         inputs, outputs, _, dims = self.product()
-        body = """q, s, z = DynamicQuantizeLinear(x) unit = Constant<value=float{0.03}>() zero = Constant<value=int8{0}>()
-            centred = Sub(w_w, one) w = QuantizeLinear(centred, unit, zero) p = MatMulInteger(q, w, z, zero)
-            f = Cast<to=1>(p) k = Mul(s, unit) m = Mul(f, k) y = Add(m, w_b)"""
+        body = """q, s, z = DynamicQuantizeLinear(x) unit = Constant<value=float{0.03}>()
+            zero = Constant<value=int8{0}>() centred = Sub(w_w, one) w = QuantizeLinear(centred, unit, zero)
+            p = MatMulInteger(q, w, z, zero) f = Cast<to=1>(p) k = Mul(s, unit) m = Mul(f, k) y = Add(m, w_b)"""
         return inputs, outputs, body, dims
 
     def attention(self) -> Form:
