@@ -1,10 +1,10 @@
 #include "passes/fuse/candidates.h"
-#include "passes/fuse/channels_last.h"
 
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
 #include "passes/fuse/attention.h"
+#include "passes/fuse/channels_last.h"
 #include "passes/fuse/runtime_strengths.h"
 #include "passes/fuse/weighted.h"
 #include "passes/simplify/match.h"

@@ -9,6 +9,8 @@
 namespace onnx_fuse::fuse {
 namespace {
 
+constexpr char kMergedIntoQuantizedOp[] = "ONNX Runtime merges it into a quantized op.";
+
 // The ops that ONNX Runtime runs in its blocked layout or folds into a Conv, as they are or as part of an
 // activation.
 bool KeepsBlockedLayout(const Node& node) {
@@ -109,6 +111,17 @@ bool LooksUpUntiedBlocks(const Node& node) {
                               [](const Use& use) { return use.node->op_type() == "MatMulNBits"; });
 }
 
+// Whether a product that stays would take in the node that makes its operand.
+Objection ObjectToOperand(const Node& product, const Node& source) {
+  if (product.Is("MatMulInteger") && source.Is("DynamicQuantizeLinear") && source.output() != nullptr &&
+      source.output() == product.input(0) && source.output()->sole_consumer() != nullptr)
+    return RuntimeDoesBetter(kMergedIntoQuantizedOp);
+  if (!IsAnyOf(product, {"MatMul", "Gemm"}) || !source.Is("Transpose")) return std::nullopt;
+  const std::vector<int64_t> order = *Permutation(source);
+  if (order.empty() || order.back() == std::ssize(order) - 1) return std::nullopt;
+  return RuntimeDoesBetter("ONNX Runtime's MatMul reads a transposed operand as it is.");
+}
+
 }  // namespace
 
 bool RuntimeStrengths::IsMarked(const std::vector<bool>& marks, const Value* value) const {
@@ -151,27 +164,18 @@ void RuntimeStrengths::Visit(Candidate& candidate) {
   blocked_[position] = StaysBlocked(candidate);
   object_if(blocked_[position],
             "ONNX Runtime folds it into a Conv, or runs it in the Conv's blocked layout.");
-  object_if(!candidate.objection && BelongsWithQuantizedOp(candidate, candidates_),
-            "ONNX Runtime merges it into a quantized op.");
+  object_if(!candidate.objection && BelongsWithQuantizedOp(candidate, candidates_), kMergedIntoQuantizedOp);
   object_if(candidate.family == Family::kWindow && !candidate.follows_conv,
             "It follows no fused convolution, and alone it would need two changes of layout.");
 }
 
 void LeaveOperandsOfProducts(Candidates& candidates) {
-  for (Candidate& product : candidates) {
-    if (product.objection && product.node->Is("MatMulInteger")) {
-      Candidate* source = candidates.ProducerOf(product.node->input(0));
-      if (source != nullptr && !source->objection && source->node->Is("DynamicQuantizeLinear") &&
-          source->node->output()->sole_consumer() != nullptr)
-        source->objection = RuntimeDoesBetter("ONNX Runtime merges it into a quantized op.");
-    }
-    if (!product.objection || !IsAnyOf(*product.node, {"MatMul", "Gemm"})) continue;
+  for (const Candidate& product : candidates) {
+    if (!product.objection) continue;
     for (const Value* operand : product.node->inputs()) {
       Candidate* source = candidates.ProducerOf(operand);
-      if (source == nullptr || source->objection || !source->node->Is("Transpose")) continue;
-      const std::vector<int64_t> order = *Permutation(*source->node);
-      if (order.empty() || order.back() == std::ssize(order) - 1) continue;
-      source->objection = RuntimeDoesBetter("ONNX Runtime's MatMul reads a transposed operand as it is.");
+      if (source != nullptr && !source->objection)
+        source->objection = ObjectToOperand(*product.node, *source->node);
     }
   }
 }
