@@ -3,10 +3,12 @@
 
 import argparse
 import json
+import math
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 from engines import Engine, fuse, seconds_per_run, session
 
@@ -39,6 +41,14 @@ class Decoder:
         return run
 
 
+def looked_up_bytes(model: Path) -> int:
+    """Of the tables that are tied to no product, of which a token reads one row."""
+    graph = onnx.load(model, load_external_data=False).graph
+    multiplied = {name for node in graph.node if node.op_type != "Gather" for name in node.input}
+    tables = [tensor for tensor in graph.initializer if tensor.name not in multiplied]
+    return sum(math.prod(t.dims) * onnx.helper.tensor_dtype_to_np_dtype(t.data_type).itemsize for t in tables)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds model.onnx and genai_config.json")
@@ -53,7 +63,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         original = options.folder / "model.onnx"
         fused = fuse(original, Path(scratch) / "fused.onnx")
-        weights = sum(path.stat().st_size for path in Path(scratch).iterdir())
+        weights = sum(path.stat().st_size for path in Path(scratch).iterdir()) - looked_up_bytes(original)
         ours, theirs = (Decoder(session(m, options.threads, m == fused), config, capacity) for m in (fused, original))
     position_bytes = sum(cache.nbytes for cache in ours.caches.values()) // capacity
     print("| | Tokens a second | ONNX Runtime | Ratio | GB/s read |\n|---|--:|--:|--:|--:|")

@@ -59,7 +59,7 @@ void RetypeOperands(Node& node) {
     Value* operand = node.input(i);
     if (operand == nullptr && node.Is("Clip")) {
       const float widest = std::numeric_limits<float>::max() * (i == 1 ? -1.F : 1.F);
-      operand = rewriter.Constant(Tensor::From<float>(ElementType::kFloat32, {}, {widest}));
+      operand = FloatScalar(rewriter, widest);
     }
     if (operand != nullptr)
       Rewriter::SetInput(node, i, rewriter.Op("Cast", {operand}, {{"to", static_cast<int64_t>(type)}}));

@@ -77,6 +77,12 @@ RECURRENT = """(float[2, 3, 5] x, float[1, 48, 5] w, float[1, 48, 16] w_state, f
   all = GRU <hidden_size = 16> (x, w, w_state, w_bias)  states = Squeeze(all, axes)
   y, last, cell = LSTM <hidden_size = 16, direction = "bidirectional"> (states, w_second, w_second_state) }"""
 
+RAGGED = """(float[3, 2, 5] x, float[1, 30, 5] w, float[1, 30, 10] w_state) => (float[3, 1, 2, 10] y) {
+  y = GRU <hidden_size = 10> (x, w, w_state) }"""
+
+TIED = """(int64[6] ids, float[37, 24] w) => (float[6, 37] y) {
+  rows = Gather(w, ids)  x = Tanh(rows)  y = Gemm <transB = 1> (x, w) }"""
+
 CASES = {
     "elementwise": Case(ELEMENTWISE),
     "norm": Case(NORM),
@@ -93,6 +99,8 @@ CASES = {
     "blocked": Case(BLOCKED),
     "blocked_rounded": Case(ROUNDED, 2**-6),
     "cached_attention": Case(CACHED),
+    "ragged_gates": Case(RAGGED, 1e-4),
+    "tied": Case(TIED),
 }
 
 

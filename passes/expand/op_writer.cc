@@ -19,9 +19,7 @@ int64_t FixedSize(const Value* x, int axis) {
   return size.value();
 }
 
-Value* OpWriter::Number(float number) {
-  return Constant(Tensor::From(ElementType::kFloat32, {}, std::vector{number}));
-}
+Value* OpWriter::Number(float number) { return FloatScalar(*this, number); }
 
 Value* OpWriter::Cast(Value* x, ElementType type) {
   if (x->element_type() == type) return x;
@@ -31,13 +29,9 @@ Value* OpWriter::Cast(Value* x, ElementType type) {
 }
 
 Value* OpWriter::Reduce(const std::string& op_type, Value* x, const Integers& axes) {
-  if (axes.empty()) return x;
-  const bool axes_are_input = opset_ >= (op_type == "ReduceSum" ? 13 : 18);
-  // ONNX Runtime ignores an axis from the end if the tensor is empty.
-  Integers from_front = axes;
-  for (int64_t& axis : from_front) axis = x->rank() < 0 ? axis : program::Axis(axis, x->rank());
-  if (axes_are_input) return Op(op_type, {x, Ints(from_front)});
-  return Op(op_type, {x}, {{"axes", from_front}});
+  Integers checked = axes;
+  for (int64_t& axis : checked) axis = x->rank() < 0 ? axis : program::Axis(axis, x->rank());
+  return axes.empty() ? x : Reduced(*this, op_type, x, std::move(checked));
 }
 
 Value* OpWriter::Squeeze(Value* x, const Integers& axes) {

@@ -76,8 +76,9 @@ Value* Rebuild(const Instruction& instruction, Rebuilder& out) {
       return Reduction(instruction, out);
     case OpClass::kReshape:
     case OpClass::kView:
-    case OpClass::kGather:
       return Layout(instruction, out);
+    case OpClass::kGather:
+      return instruction.op == Op::kGather ? Layout(instruction, out) : RebuildProduct(instruction, out);
     case OpClass::kConcat:
       return Concat(instruction, out);
     case OpClass::kMatMul:

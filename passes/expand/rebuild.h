@@ -20,6 +20,7 @@ class Rebuilder : public OpWriter {
 
   const program::Program& program() const { return program_; }
   // Written when it is first asked for, in any type that holds its elements.
+  Value* ValueOf(int value);
   Value* Operand(const program::Instruction& instruction, size_t index);
   Value* FloatOperand(const program::Instruction& instruction, size_t index) {
     return Float(Operand(instruction, index));
@@ -30,8 +31,6 @@ class Rebuilder : public OpWriter {
   std::optional<float> ConstantOperand(const program::Instruction& instruction, size_t index) const;
 
  private:
-  Value* ValueOf(int value);
-
   const program::Program& program_;
   std::vector<Value*> values_;
 };

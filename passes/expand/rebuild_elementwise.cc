@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_split.h"
 #include "passes/expand/rebuild.h"
+#include "src/program/softmax.h"
 
 namespace onnx_fuse::expand {
 namespace {
@@ -32,24 +33,15 @@ Value* AsInTheTable(const Instruction& instruction, Rebuilder& out) {
   return out.Op(std::string(info.onnx_name), std::move(inputs), std::move(attributes));
 }
 
-// exp(x - max(x)) × 1 / sum(the same), as Softmax is translated. Null if it is anything else.
-Value* AsSoftmax(const Instruction& product, Rebuilder& out) {
-  const Instruction& power = out.Source(product, 0);
-  const Instruction& inverse = out.Source(product, 1);
-  if (power.op != Op::kExp || inverse.op != Op::kReciprocal) return nullptr;
-  const Instruction& shifted = out.Source(power, 0);
-  const Instruction& sum = out.Source(inverse, 0);
-  if (shifted.op != Op::kSub || sum.op != Op::kSum || &out.Source(sum, 0) != &power) return nullptr;
-  const Instruction& largest = out.Source(shifted, 1);
-  if (largest.op != Op::kReduceMax || largest.operands[0] != shifted.operands[0] ||
-      largest.integers != sum.integers || sum.integers.size() != 1) {
-    return nullptr;
-  }
-  Value* x = out.FloatOperand(shifted, 0);
-  const int64_t axis = sum.integers[0];
+// Null if the instruction does not end one.
+Value* AsSoftmax(const Instruction& last, Rebuilder& out) {
+  const std::optional<program::SpelledSoftmax> softmax = MatchSoftmax(out.program(), last);
+  if (!softmax) return nullptr;
+  Value* x = out.Float(out.ValueOf(softmax->input));
+  const int64_t axis = softmax->axis;
   // Before opset 13 it also takes in the axes that follow.
   if (out.opset() < 13 && axis != -1 && axis != x->rank() - 1) return nullptr;
-  return out.Op("Softmax", {x}, {{"axis", axis}});
+  return out.Op(softmax->is_log ? "LogSoftmax" : "Softmax", {x}, {{"axis", axis}});
 }
 
 // x / 2 × (1 + curve)
@@ -105,7 +97,7 @@ Value* SpelledOut(const Instruction& instruction, Rebuilder& out) {
 
 Value* RebuildElementwise(const Instruction& instruction, Rebuilder& out) {
   if (instruction.op == Op::kCopy) return out.Operand(instruction, 0);
-  if (Value* softmax = instruction.op == Op::kMul ? AsSoftmax(instruction, out) : nullptr) return softmax;
+  if (Value* softmax = AsSoftmax(instruction, out)) return softmax;
   Value* spelled = SpelledOut(instruction, out);
   return spelled != nullptr ? spelled : AsInTheTable(instruction, out);
 }

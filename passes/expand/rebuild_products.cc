@@ -84,6 +84,11 @@ Value* RebuildProduct(const Instruction& instruction, Rebuilder& out) {
                                out.Float(WeightMatrix(instruction, out.Operand(instruction, 1), out))});
     case Op::kMatMulInteger:
       return IntegerProduct(instruction, out);
+    case Op::kGatherPacked: {
+      Value* matrix = Unpacked(out.Operand(instruction, 1), std::nullopt, out.Ints({instruction.integers[0]}),
+                               instruction.integers[1], out);
+      return out.Op("Gather", {out.SwapLastAxes(matrix), out.Operand(instruction, 0)});
+    }
     case Op::kHadamard:
       return Hadamard(out.FloatOperand(instruction, 0), out);
     case Op::kGru:

@@ -6,6 +6,7 @@
 #include "passes/fuse/attention.h"
 #include "passes/fuse/channels_last.h"
 #include "passes/fuse/runtime_strengths.h"
+#include "passes/fuse/tied_weights.h"
 #include "passes/fuse/weighted.h"
 #include "passes/simplify/match.h"
 
@@ -58,6 +59,7 @@ void Judge(Candidate& candidate, const Options& options) {
   candidate.family = *FamilyOf(*candidate.node);
   candidate.instructions =
       static_cast<int>(trial.program().instructions.size() + candidate.node->outputs().size());
+  candidate.is_tied = TiedWeightOf(*candidate.node, options).has_value();
   candidate.is_recomputed = IsRecomputed(*candidate.node);
   if (candidate.is_recomputed) {
     candidate.objection = RuntimeDoesBetter("A node that is not fused reads it.");
@@ -101,10 +103,13 @@ void KeepSharedWeights(Candidates& candidates) {
   for (const bool is_second_round : {false, true}) {
     for (Candidate& candidate : candidates) {
       const std::optional<Weighted> product = WeightedOf(*candidate.node);
-      if (!product || product->weight->constant() == nullptr || product->IsDepthwise()) continue;
+      const Value* weight = candidate.is_tied ? candidate.node->input(0)
+                            : product         ? product->weight
+                                              : nullptr;
+      if (weight == nullptr || weight->constant() == nullptr || (product && product->IsDepthwise())) continue;
       if (candidate.objection) {
-        kept.insert(product->weight);
-      } else if (is_second_round && kept.contains(product->weight)) {
+        kept.insert(weight);
+      } else if (is_second_round && kept.contains(weight)) {
         candidate.objection =
             SharedWeight("Another node reads the weight as it is, and packing would store it twice.");
       }

@@ -22,6 +22,7 @@ struct Candidate {
   bool follows_weights =
       false;  // It is, or comes through fused nodes from, a product with weights or a convolution.
   bool follows_conv = false;
+  bool is_tied = false;   // It looks up columns of a product's packed weight.
   bool is_image = false;  // Its program will hold its result channels-last.
 };
 

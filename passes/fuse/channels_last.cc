@@ -61,6 +61,7 @@ class Sinking {
     if (instruction.op == Op::kUnsqueeze) return first + count;
     if (instruction.op == Op::kExpand) return std::max(first, count);
     if (instruction.op == Op::kGather) return first + last - 1;
+    if (instruction.op == Op::kGatherPacked) return first + 1;
     if (IsImageOp(instruction.op) || instruction.op == Op::kMatMulPacked ||
         instruction.op == Op::kMatMulInteger || instruction.op == Op::kHadamard)
       return first;

@@ -138,10 +138,11 @@ class BodyWriter {
       std::ranges::reverse(padded);
     }
     const bool is_padded = padded != kept;
-    padded.insert(padded.end(), dims.begin() + 2, dims.end());
-    // A stack fills whole panels.
-    name = Reshape(Transpose(name, order), weight.form == Source::Form::kPackedStack ? dims : padded);
+    const bool is_stack = weight.form == Source::Form::kPackedStack;
+    if (!is_stack) padded.insert(padded.end(), dims.begin() + 2, dims.end());
+    name = Reshape(Transpose(name, order), padded);
     if (is_padded) name = Trim(name, kept);
+    if (is_stack) name = Reshape(name, dims);
     if (weight.groups > 1)
       name = Reshape(Transpose(Reshape(name, {matrix.channels, weight.groups, -1}), {1, 0, 2}), dims);
     if (weight.value->element_type() != ElementType::kUint8) return name;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "onnx_fuse/rewriter.h"
 #include "passes/fuse/blocked_weights.h"
 #include "passes/fuse/functions.h"
@@ -24,14 +25,25 @@ class Fusion {
   void Run(const Graph& graph) {
     Candidates candidates = FindCandidates(graph, context_.options);
     std::vector<Region> regions = PlanRegions(candidates);
+    absl::flat_hash_set<const Node*> tied;
+    for (const Candidate& candidate : candidates) {
+      if (candidate.is_tied) tied.insert(candidate.node);
+    }
+    const auto has_tied_lookup = [&](const Region& region) {
+      return std::ranges::any_of(region, [&](const Node* node) { return tied.contains(node); });
+    };
     // Judged before any is replaced, since the rule looks at a region's neighbours.
     for (Region& region : regions) {
-      if (context_.options.fuse_all || !Refuse(region, ObjectToCost(region), candidates)) continue;
+      if (context_.options.fuse_all || has_tied_lookup(region) ||
+          !Refuse(region, ObjectToCost(region), candidates))
+        continue;
       region.clear();
     }
     HandOverChannelsLast(regions, candidates);
     // Products first: if the names run out, they gain most, and their shared weights must be packed for all.
     std::ranges::stable_partition(regions, HasProduct);
+    // A lookup knows its weight to be packed only while the product is still there.
+    std::ranges::stable_partition(regions, has_tied_lookup);
     for (const Region& region : regions) {
       if (!region.empty()) Refuse(region, Replace(region), candidates);
     }

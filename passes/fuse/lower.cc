@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "passes/fuse/channels_last.h"
+#include "passes/fuse/requantize.h"
 #include "passes/fuse/weighted.h"
 #include "passes/simplify/match.h"
 
@@ -69,31 +70,6 @@ bool WidensPackedWeight(const Node& node) {
   });
 }
 
-// to_i8(x, zero) = to_u8(x, zero + 128) - 128. x86 multiplies unsigned bytes, and would convert signed ones.
-Program WithUnsignedOperands(const Program& program) {
-  const auto is_integer_product = [](Op op) { return op == Op::kMatMulInteger || op == Op::kConvInteger; };
-  std::vector<bool> is_multiplied(program.instructions.size());
-  for (const program::Instruction& instruction : program.instructions) {
-    if (is_integer_product(instruction.op) && instruction.integers.back() != 0)
-      is_multiplied[instruction.operands[0]] =
-          program.instructions[instruction.operands[0]].op == Op::kToInt8;
-  }
-  return WithoutDeadCode(Rewrite(program, [&](int value, program::Instruction instruction, Program& result) {
-    const auto shifted = [&](Op op, int x) {
-      return result.Add({op, {x, result.Add({Op::kConst, {}, {}, 128})}});
-    };
-    std::vector<int>& operands = instruction.operands;
-    if (is_multiplied[value])
-      return shifted(Op::kSub, result.Add({Op::kToUint8, {operands[0], shifted(Op::kAdd, operands[1])}}));
-    if (is_integer_product(instruction.op) && is_multiplied[program.instructions[value].operands[0]]) {
-      operands[0] = result.instructions[operands[0]].operands[0];
-      operands[2] = shifted(Op::kAdd, operands[2]);
-      instruction.integers.back() = 0;
-    }
-    return result.Add(std::move(instruction));
-  }));
-}
-
 std::vector<int> RanksOf(const std::vector<Source>& inputs) {
   std::vector<int> ranks;
   for (const auto& input : inputs) {
@@ -135,7 +111,7 @@ Lowered Lower(const Region& region, const Options& options) {
     lowered.program.outputs.push_back({builder.Read(output), *StoredAs(output->element_type())});
   lowered.program = WithoutDeadCode(lowered.program);
   if (HasImageOp(region)) lowered.program = KeepChannelsLast(lowered.program, RanksOf(lowered.inputs));
-  lowered.program = WithUnsignedOperands(lowered.program);
+  lowered.program = WithUnsignedOperands(WithScalesFolded(lowered.program, lowered.inputs));
 
   std::vector<int> input_values;
   for (int value = 0; value < std::ssize(lowered.program.instructions); ++value) {

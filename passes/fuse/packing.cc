@@ -6,6 +6,7 @@
 
 #include "hwy/base.h"
 #include "passes/fuse/spared.h"
+#include "passes/fuse/tied_weights.h"
 
 namespace onnx_fuse::fuse {
 namespace {
@@ -123,11 +124,10 @@ Objection ObjectToPacking(const Node& node, const Options& options) {
   if (tensor.size() == 0) return UnsupportedOp("The weight is empty.");
   if (weight.groups < 1 || tensor.dims()[0] % weight.groups != 0)
     return UnknownOperand("Its groups do not fit its weight.");
-  // Looking at every reader from every reader would take quadratic time.
-  constexpr size_t kMostReaders = 256;
-  bool is_shared = weight.value->uses().size() > kMostReaders || IsGraphOutput(*weight.value);
+  bool is_shared = weight.value->uses().size() > kMostWeightReaders || IsGraphOutput(*weight.value);
   if (!is_shared) {
     ForEachUse(*weight.value, [&](const Use& use) {
+      if (&use.node->graph() == &node.graph() && LooksUpColumns(*use.node, weight)) return;
       const std::optional<Weighted> other = WeightedOf(*use.node);
       const bool is_its_weight = other && other->weight == weight.value &&
                                  use.node->input(use.index) != other->x &&

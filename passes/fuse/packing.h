@@ -12,6 +12,9 @@
 
 namespace onnx_fuse::fuse {
 
+// Looking at every reader of a weight from every reader would take quadratic time.
+inline constexpr size_t kMostWeightReaders = 256;
+
 // For a node with weights that are constant, and of a rank that fits it.
 Source WeightOf(const Node& product, const Options& options);
 

@@ -17,13 +17,16 @@ namespace {
 class RegionPlanner {
  public:
   explicit RegionPlanner(Candidates& candidates) : candidates_(candidates), sets_(candidates.size()) {
-    for (int i = 0; i < std::ssize(sets_); ++i)
-      sets_[i] = {i,
-                  0,
-                  candidates[i].instructions,
-                  {i},
-                  candidates[i].family == Family::kConv ||
-                      (candidates[i].is_image && MakesImageOfPixels(*candidates[i].node))};
+    for (int i = 0; i < std::ssize(sets_); ++i) {
+      const Candidate& candidate = candidates[i];
+      sets_[i] = {.parent = i,
+                  .instructions = candidate.instructions,
+                  .members = {i},
+                  .has_conv = candidate.family == Family::kConv ||
+                              (candidate.is_image && MakesImageOfPixels(*candidate.node)),
+                  .has_product = candidate.family == Family::kProduct,
+                  .has_attention = candidate.whole >= 0 && candidate.family == Family::kReduction};
+    }
   }
 
   std::vector<Region> Run() {
@@ -57,6 +60,8 @@ class RegionPlanner {
     int instructions;
     std::vector<int> members;
     bool has_conv = false;
+    bool has_product = false;
+    bool has_attention = false;
   };
 
   int Root(int position) {
@@ -95,20 +100,33 @@ class RegionPlanner {
     target.members.insert(target.members.end(), source.members.begin(), source.members.end());
     target.instructions += source.instructions;
     target.has_conv |= source.has_conv;
+    target.has_product |= source.has_product;
+    target.has_attention |= source.has_attention;
     source = {target.parent};
   }
 
+  // Whether a node of its own would cost a product with weights a noticeable share of its time. So does one
+  // that only quantizes its operand.
+  static bool GainsFromOneNode(const Set& before, const Node& reader) {
+    constexpr int64_t kSmallWeights = 1 << 17;
+    if (!HasConstantWeight(reader) || before.has_attention) return false;
+    const Weighted product = *WeightedOf(reader);
+    return product.weight->constant()->size() <= kSmallWeights || (product.is_integer && !before.has_product);
+  }
+
   // Products and lookups read their operands many times or out of order, so those come from memory. They may
-  // start a region, but continue only one with a convolution: there the layout is at stake, and the kernels
-  // gain from seeing the whole stretch.
+  // start a region, but continue one only if they are small or it has a convolution: there the layout is at
+  // stake, and the kernels gain from seeing the whole stretch.
   bool CanFuse(const Candidate& producer, const Candidate& reader, int input) {
-    if (producer.objection || reader.objection || reader.whole >= 0 || reader.family == Family::kLookup)
-      return false;
+    if (producer.objection || reader.objection || reader.family == Family::kLookup) return false;
     // A cache that grows needs a plan for each length, which is quick to make for attention alone.
     if (producer.family == Family::kAttention || reader.family == Family::kAttention) return false;
     const Set& stretch = sets_[Root(producer)];
-    // A stretch ends before a convolution, while there is still room for what follows the last one.
+    // A stretch ends before a convolution or a product, while there is still room for what follows the last
+    // one.
     const bool has_room = stretch.instructions <= kMostInstructions * 3 / 4;
+    if (has_room && GainsFromOneNode(stretch, *reader.node)) return true;
+    if (reader.whole >= 0) return false;
     if (reader.family == Family::kConv) return has_room;
     if (stretch.has_conv && has_room) return true;
     if (reader.family == Family::kProduct)

@@ -87,12 +87,14 @@ bool BelongsWithQuantizedOp(const Candidate& candidate, Candidates& candidates) 
   return moves ? dequantized || requantized : dequantized && requantized;
 }
 
-// Among convolutions even a narrow product is fused, since a gap would cost two changes of layout.
+// After fused weights even a narrow product is fused, since a gap would cost a call or two changes of layout.
 bool IsTooNarrow(const Candidate& candidate, Candidates& candidates) {
   const std::optional<Weighted> product = WeightedOf(*candidate.node);
   if (!product || product->weight->constant() == nullptr || product->IsDepthwise()) return false;
   const Candidate* source = candidates.SourceOf(product->x);
-  if (source != nullptr && !source->objection && source->follows_conv) return false;
+  if (source != nullptr && !source->objection &&
+      (source->follows_conv || (source->follows_weights && product->kind == Weighted::Kind::kMatMul)))
+    return false;
   const std::vector<int64_t>& dims = product->weight->constant()->dims();
   switch (product->kind) {
     case Weighted::Kind::kMatMul:

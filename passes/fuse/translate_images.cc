@@ -217,6 +217,34 @@ Objection Resize(Node& node, Builder& builder) {
                      rank);
 }
 
+// DepthToSpace and SpaceToDepth. A Reshape can leave only one size open, so each axis goes last in its turn.
+Objection MoveBlocks(Node& node, Builder& builder) {
+  const int64_t size = node.Int("blocksize", 0);
+  if (node.input(0)->rank() != 4) return UnknownRank();
+  if (size < 1 || size > program::kLargestWindowInteger)
+    return OverLimit("Its block is malformed or too large.");
+  const bool has_channels_first = node.String("mode", "DCR") == "CRD";
+  int x = ReadImage(builder, node.input(0), 4);
+  const auto reshape = [&](Ints dims) { x = builder.Emit(Op::kReshape, {x}, std::move(dims)); };
+  const auto transpose = [&](Ints order) { x = builder.Emit(Op::kTranspose, {x}, std::move(order)); };
+  if (node.Is("DepthToSpace")) {
+    reshape(has_channels_first ? Ints{0, 0, 0, -1, size, size} : Ints{0, 0, 0, size, size, -1});
+    transpose(has_channels_first ? Ints{0, 3, 1, 4, 2, 5} : Ints{0, 5, 1, 3, 2, 4});  // [n, c, y, i, x, j]
+    reshape({0, 0, 0, 0, -1});
+    transpose({0, 1, 4, 2, 3});
+    reshape({0, 0, 0, -1});
+    transpose({0, 3, 2, 1});
+  } else {
+    transpose({0, 3, 2, 1});
+    reshape({0, 0, 0, -1, size});
+    transpose({0, 1, 3, 4, 2});
+    reshape({0, 0, 0, 0, -1, size});  // [n, c, y, i, x, j]
+    transpose(has_channels_first ? Ints{0, 2, 4, 1, 3, 5} : Ints{0, 2, 4, 3, 5, 1});
+    reshape({0, 0, 0, -1});
+  }
+  return DefineImage(node, builder, x, 4);
+}
+
 }  // namespace
 
 void AddImageTranslations(Translations& table) {
@@ -227,6 +255,8 @@ void AddImageTranslations(Translations& table) {
       {"QLinearConv", {Family::kConv, 8, Conv}},
       {"MaxPool", {Family::kWindow, 1, Pool}},
       {"AveragePool", {Family::kWindow, 1, Pool}},
+      {"DepthToSpace", {Family::kWindow, 1, MoveBlocks}},
+      {"SpaceToDepth", {Family::kWindow, 1, MoveBlocks}},
       {"Pad", {Family::kWindow, 1, Pad}},
       {"Resize", {Family::kWindow, 1, Resize}},
       {"Upsample", {Family::kWindow, 1, Resize}},

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
+#include "passes/fuse/packing.h"
+#include "passes/fuse/tied_weights.h"
 #include "passes/fuse/translate.h"
-#include "passes/fuse/weighted.h"
 #include "passes/simplify/match.h"
 #include "src/ir/operands.h"
 
@@ -104,6 +106,18 @@ Objection Concat(Node& node, Builder& builder) {
   return Defined(node, builder, builder.Emit(Op::kConcat, std::move(pieces), {node.Int("axis", 0)}));
 }
 
+int GatherColumns(const Source& weight, Value* indices, Builder& builder) {
+  const WeightMatrix matrix(weight);
+  int rows = builder.Emit(Op::kGatherPacked, {builder.Input({indices}), builder.Input(weight)},
+                          {matrix.channels, matrix.columns});
+  if (weight.value->element_type() == ElementType::kUint8)
+    rows = builder.Emit(Op::kAdd, {rows, builder.Constant(128)});
+  if (matrix.columns_first) return rows;
+  std::vector<int64_t> order(indices->rank() + 1, indices->rank());
+  std::iota(order.begin() + 1, order.end(), 0);
+  return builder.Emit(Op::kTranspose, {rows}, order);
+}
+
 Objection Gather(Node& node, Builder& builder) {
   const int64_t axis = node.Int("axis", 0);
   if (FamilyOf(node) == Family::kView) {
@@ -114,6 +128,8 @@ Objection Gather(Node& node, Builder& builder) {
   }
   if (Objection objection = IsByte(node.input(0)->element_type()) ? std::nullopt : RequireFloats(node, 1))
     return objection;
+  if (const std::optional<Source> weight = TiedWeightOf(node, builder.options()))
+    return Defined(node, builder, GatherColumns(*weight, node.input(1), builder));
   if (axis != 0 || BitWidth(node.input(1)->element_type()) < 32 ||
       !IsInteger(node.input(1)->element_type())) {
     return UnsupportedOp("Only a Gather of whole rows has a kernel.");

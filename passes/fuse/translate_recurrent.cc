@@ -1,7 +1,10 @@
 // GRU and LSTM: one product for the inputs of all steps, and then the steps.
 
+#include <onnx/onnx_pb.h>
+
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "passes/fuse/translate.h"
 #include "src/program/recurrence.h"
 
@@ -18,12 +21,23 @@ bool IsOwnWeight(const Value& weight) {
          weight.uses().size() == 1 && !weight.is_output();
 }
 
+// Some exporters spell them out.
+bool HasDefaultActivations(const Node& node) {
+  std::vector<std::string> defaults;
+  for (int i = 0; i < (node.String("direction", "") == "bidirectional" ? 2 : 1); ++i) {
+    defaults.emplace_back("Sigmoid");
+    defaults.insert(defaults.end(), node.Is("LSTM") ? 2 : 1, "Tanh");
+  }
+  const auto* given = node.Find<Attribute::Opaque>("activations");
+  return given != nullptr && std::ranges::equal((*given)->strings(), defaults, absl::EqualsIgnoreCase);
+}
+
 bool IsPlain(const Node& node) {
-  // Exporters may also spell the default activations out, but rarely do.
   return node.input(kLengths) == nullptr && node.input(kPeepholes) == nullptr &&
          std::ranges::all_of(node.attributes(), [&](const Attribute& attribute) {
            const std::string& name = attribute.name;
            return name == "hidden_size" || name == "direction" || name == "linear_before_reset" ||
+                  (name == "activations" && HasDefaultActivations(node)) ||
                   ((name == "layout" || name == "input_forget") && node.Int(name, 0) == 0);
          });
 }
@@ -40,7 +54,6 @@ Objection Recurrent(Node& node, Builder& builder) {
     return SharedWeight("Its weights are not constants of its own.");
   const std::vector<int64_t>& dims = node.input(kR)->constant()->dims();
   const int64_t units = dims[2];
-  if (units % program::kPanelWidth != 0) return UnsupportedOp("Its hidden size is not a multiple of 16.");
   if (node.input(kW)->constant()->dims()[0] != dims[0] || node.input(kW)->constant()->dims()[1] != dims[1] ||
       dims[1] % units != 0)
     return UnknownOperand("Its weights do not fit each other.");

@@ -36,7 +36,7 @@ struct Weighted {
 };
 
 // Unset for other ops, or if an operand is missing. It looks through DequantizeLinear on both operands, and
-// through a Cast of float16 weights.
+// through a Cast of float16 weights or a Transpose of constant ones.
 std::optional<Weighted> WeightedOf(const Node& node);
 
 // Whether the node multiplies by a constant matrix on the right.
@@ -48,8 +48,8 @@ constexpr bool IsByte(ElementType type) { return type == ElementType::kUint8 || 
 Tensor HadamardMatrix();
 bool IsRotation(const Node& node);
 
-// Whether the node only widens what is stored narrow. Each region that needs its result computes that itself,
-// so that the narrow form is what passes through memory.
+// Whether the node only widens what is stored narrow, or transposes a weight. Each region that needs its
+// result computes that itself, so that the stored form is what passes through memory.
 bool IsRecomputed(const Node& node);
 
 // Calls visit(use) for each read of the value, itself or through a recomputed node.

@@ -27,17 +27,8 @@ constexpr int64_t kLargestDepth = 1 << 17;
 // Tables of positions and types are small, and all tokens would share their error.
 constexpr int64_t kFewestTableRows = 1024;
 
-Value* Scalar(Rewriter& rewriter, float value) {
-  return rewriter.Constant(Tensor::From(ElementType::kFloat32, {}, std::vector{value}));
-}
 Value* AsFloat(Rewriter& rewriter, Value* value) {
   return rewriter.Op("Cast", {value}, {{"to", static_cast<int64_t>(ElementType::kFloat32)}});
-}
-
-Value* ReducedRows(Rewriter& rewriter, const char* op_type, Value* x) {
-  const int first_with_input = std::string_view(op_type) == "ReduceSum" ? 13 : 18;
-  if (x->graph().model().opset() >= first_with_input) return rewriter.Op(op_type, {x, rewriter.Ints({-1})});
-  return rewriter.Op(op_type, {x}, {{"axes", std::vector<int64_t>{-1}}});
 }
 
 class Int8 {
@@ -102,13 +93,13 @@ class Int8 {
     // A NaN or an infinity makes the scale NaN, and with it the row's results. ReduceMax alone may skip a
     // NaN.
     Value* const poison =
-        rewriter.Op("Mul", {ReducedRows(rewriter, "ReduceSum", magnitudes), Scalar(rewriter, 0)});
-    Value* const largest = rewriter.Op("Add", {ReducedRows(rewriter, "ReduceMax", magnitudes), poison});
-    rows.scales = rewriter.Op("Mul", {largest, Scalar(rewriter, 1 / kInt8Largest)});
+        rewriter.Op("Mul", {Reduced(rewriter, "ReduceSum", magnitudes, {-1}), FloatScalar(rewriter, 0)});
+    Value* const largest = rewriter.Op("Add", {Reduced(rewriter, "ReduceMax", magnitudes, {-1}), poison});
+    rows.scales = rewriter.Op("Mul", {largest, FloatScalar(rewriter, 1 / kInt8Largest)});
     Value* const factors =
-        rewriter.Op("Reciprocal", {rewriter.Op("Add", {rows.scales, Scalar(rewriter, 0x1p-126f)})});
-    rows.bytes = rewriter.Op("QuantizeLinear",
-                             {rewriter.Op("Mul", {x, factors}), Scalar(rewriter, 1), ZeroPoint(product)});
+        rewriter.Op("Reciprocal", {rewriter.Op("Add", {rows.scales, FloatScalar(rewriter, 0x1p-126f)})});
+    rows.bytes = rewriter.Op(
+        "QuantizeLinear", {rewriter.Op("Mul", {x, factors}), FloatScalar(rewriter, 1), ZeroPoint(product)});
     return rows;
   }
 
@@ -131,7 +122,7 @@ class Int8 {
       for (int axis = 0; axis < indices->rank(); ++axis) order[axis] = axis + 1;
       rows = rewriter.Op("Transpose", {rows}, {{"perm", order}});
     }
-    rows = rewriter.Op("Sub", {AsFloat(rewriter, rows), Scalar(rewriter, kInt8Zero)});
+    rows = rewriter.Op("Sub", {AsFloat(rewriter, rows), FloatScalar(rewriter, kInt8Zero)});
     Value* const scales =
         WithAxes(rewriter, "Unsqueeze", rewriter.Op("Gather", {table.scales, indices}), {indices->rank()});
     Rewriter::Replace(lookup.output(), rewriter.Op("Mul", {Rotated(rewriter, lookup, rows, depth), scales}));

@@ -51,8 +51,7 @@ std::optional<MatrixReaders> FindReaders(const Value& matrix, const Options& opt
 Value* WithGemmTerms(Rewriter& rewriter, const Node& product, Value* y) {
   const auto times = [&](Value* value, float factor) {
     if (factor == 1) return value;
-    return rewriter.Op(
-        "Mul", {value, rewriter.Constant(Tensor::From(ElementType::kFloat32, {}, std::vector{factor}))});
+    return rewriter.Op("Mul", {value, FloatScalar(rewriter, factor)});
   };
   y = times(y, product.Float("alpha", 1));
   const float beta = product.Float("beta", 1);

@@ -63,6 +63,18 @@ bool IsQuantizedUnit(const Node& node) {
          IsOp(node.output()->sole_consumer(), "QuantizeLinear");
 }
 
+Value* FloatScalar(Rewriter& rewriter, float number) {
+  return rewriter.Constant(Tensor::From(ElementType::kFloat32, {}, std::vector{number}));
+}
+
+Value* Reduced(Rewriter& rewriter, const std::string& op_type, Value* input, std::vector<int64_t> axes) {
+  // ONNX Runtime ignores an axis from the end if the tensor is empty.
+  for (int64_t& axis : axes) axis += axis < 0 && input->rank() >= 0 ? input->rank() : 0;
+  if (input->graph().model().opset() < (op_type == "ReduceSum" ? 13 : 18))
+    return rewriter.Op(op_type, {input}, {{"axes", std::move(axes)}});
+  return rewriter.Op(op_type, {input, rewriter.Ints(axes)});
+}
+
 Value* WithAxes(Rewriter& rewriter, const char* op_type, Value* input, const std::vector<int64_t>& axes) {
   if (input->graph().model().opset() < 13) return rewriter.Op(op_type, {input}, {{"axes", axes}});
   return rewriter.Op(op_type, {input, rewriter.Ints(axes)});

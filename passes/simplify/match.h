@@ -43,6 +43,11 @@ bool IsQuantizedUnit(const Node& node);
 // Adds a Squeeze or an Unsqueeze in the form that the opset has.
 Value* WithAxes(Rewriter& rewriter, const char* op_type, Value* input, const std::vector<int64_t>& axes);
 
+// Adds a reduction that keeps its axes, likewise.
+Value* Reduced(Rewriter& rewriter, const std::string& op_type, Value* input, std::vector<int64_t> axes);
+// Adds a float32 scalar.
+Value* FloatScalar(Rewriter& rewriter, float number);
+
 // A constant Reshape operand that takes `from` to `to` at all sizes, zero included. `nonzero` says which
 // sizes of `to` are known not to be 0, beyond those that provably are not.
 std::optional<std::vector<int64_t>> ConstantReshape(const std::optional<Shape>& from, const Shape& to,

@@ -38,8 +38,8 @@ void Rewrite(Node& node, PassContext& context) {
       continue;
     const std::vector<Use> path = PathToWeight(node, node.input(i), 0);
     if (path.empty()) continue;
-    Value* factor =
-        Rewriter(node).Constant(Tensor::From<float>(ElementType::kFloat32, {}, {static_cast<float>(*scale)}));
+    Rewriter beside(node);
+    Value* factor = FloatScalar(beside, static_cast<float>(*scale));
     Value* scaled = nullptr;
     for (const auto& [step, index] : path) {
       Rewriter rewriter(*step);

@@ -73,6 +73,8 @@ std::vector<std::pair<int, int>> GatheredInputs(const program::Program& code) {
   for (const program::Instruction& step : code.instructions) {
     if (step.op == program::Op::kGather)
       gathers.emplace_back(input_of[step.operands[0]], input_of[step.operands[1]]);
+    if (step.op == program::Op::kGatherPacked)
+      gathers.emplace_back(input_of[step.operands[1]], input_of[step.operands[0]]);
   }
   return gathers;
 }

@@ -204,8 +204,7 @@ class Narrower {
   Value* Round(Rewriter rewriter, Value* value) const {
     constexpr float kHuge = 1e30;  // Masks hold larger numbers, on which the splitting would overflow.
     const auto with = [&](const char* op, Value* operand, float number) {
-      return rewriter.Op(
-          op, {operand, rewriter.Constant(Tensor::From<float>(ElementType::kFloat32, {}, {number}))});
+      return rewriter.Op(op, {operand, FloatScalar(rewriter, number)});
     };
     if (recipe_.sites != Sites::kProducts) value = with("Max", value, -kHuge);
     if (scale_ != 1) value = with("Mul", value, scale_);

@@ -119,11 +119,11 @@ std::string Kind(const Program& program) {
       : Has(program, Op::kConvInteger)  ? "int8 conv"
       : Has(program, OpClass::kConv) || Has(program, Op::kDepthwise) || Has(program, Op::kDepthwiseTranspose)
           ? "conv"
-      : Has(program, Op::kMatMulInteger)                              ? "int8 matmul"
-      : Has(program, OpClass::kMatMul)                                ? "matmul"
-      : Has(program, Op::kGather) || Has(program, Op::kGatherBlocked) ? "gather"
-      : Has(program, Op::kRotary)                                     ? "rotary"
-                                                                      : "";
+      : Has(program, Op::kMatMulInteger)                                   ? "int8 matmul"
+      : Has(program, OpClass::kMatMul)                                     ? "matmul"
+      : Has(program, OpClass::kGather) || Has(program, Op::kGatherBlocked) ? "gather"
+      : Has(program, Op::kRotary)                                          ? "rotary"
+                                                                           : "";
   if (head.empty()) return epilogue.empty() ? "elementwise" : epilogue;
   return epilogue.empty() ? head : head + " + " + epilogue;
 }

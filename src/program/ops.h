@@ -54,6 +54,7 @@ namespace onnx_fuse::program {
   X(Rotary,        "rotary",         kRoutine, 4,     2, 2) \
   X(Append,        "append",         kRoutine, 4,     0, 2) \
   X(Attention,     "attention",      kRoutine, kMany, 2, 2) \
+  X(GatherPacked,  "gather_packed",  kGather,  2,     2, 3) \
   X(Stage,         "stage",          kRoutine, kMany, 1, 0)
 // clang-format on
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/program/decoder_ops.h"
+#include "src/program/panels.h"
 
 namespace onnx_fuse::program {
 namespace {
@@ -33,6 +34,9 @@ std::string_view Fault(const Program& program, int value) {
                                         !program.IsInputOf(operands[1], {Type::kI32, Type::kI64}))) {
     return "needs an input as its table and an integer input as its indices";
   }
+  if (op == Op::kGatherPacked && (!program.IsInputOf(operands[0], {Type::kI32, Type::kI64}) ||
+                                  !program.IsInputOf(operands[1], {Type::kF32, Type::kF16, Type::kI8})))
+    return "needs an integer input as its indices and a packed input as its weight";
   if ((op == Op::kMatMulPacked || op == Op::kConv || op == Op::kConvTranspose) &&
       !program.IsInputOf(operands[1], {Type::kF32, Type::kF16, Type::kBF16})) {
     return "needs a float input as its weight";
@@ -83,8 +87,11 @@ int DataOperands(const Instruction& instruction) {
 
 int OldestFormat(const Program& program) {
   int format = 1;
-  for (const Instruction& instruction : program.instructions)
-    format = std::max(format, Info(instruction.op).format);
+  for (const Instruction& instruction : program.instructions) {
+    const bool has_ragged_gates =
+        ClassOf(instruction.op) == OpClass::kRecurrent && instruction.integers[0] % kPanelWidth != 0;
+    format = std::max(format, has_ragged_gates ? 3 : Info(instruction.op).format);
+  }
   for (const Output& output : program.outputs) format = std::max(format, Info(output.type).output_format);
   return format;
 }

@@ -17,7 +17,7 @@
 namespace onnx_fuse::program {
 
 // The newest. A program is written in the oldest format that can say it.
-inline constexpr int kFormatVersion = 2;
+inline constexpr int kFormatVersion = 3;
 inline constexpr char kDomain[] = "onnx_fuse";
 inline constexpr char kProgramAttribute[] = "program";
 

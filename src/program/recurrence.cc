@@ -11,8 +11,8 @@ Recurrence RecurrenceOf(const Instruction& instruction, std::span<const Dims> sh
   const auto shape = [&](size_t operand) -> const Dims& { return shapes[instruction.operands[operand]]; };
   const int64_t units = instruction.integers[0];
   const int64_t direction = instruction.integers[1];
-  require(shape(0).size() == 3 && shape(0)[0] > 0 && units > 0 && units <= kMostUnits &&
-          units % kPanelWidth == 0 && direction >= 0 && direction <= static_cast<int>(Direction::kBoth));
+  require(shape(0).size() == 3 && shape(0)[0] > 0 && units > 0 && units <= kMostUnits && direction >= 0 &&
+          direction <= static_cast<int>(Direction::kBoth));
   const bool is_lstm = instruction.op == Op::kLstm;
   const Recurrence form{.is_lstm = is_lstm,
                         .reverses = direction == static_cast<int>(Direction::kReverse),

@@ -178,6 +178,13 @@ Dims Infer(const Program& program, const Instruction& instruction, const std::ve
       first.erase(first.begin());
       first.insert(first.begin(), last.begin(), last.end());
       return first;
+    case Op::kGatherPacked:
+      if (last != Panels{program.Source(instruction.operands[1]).type, ElementCount({integers[0]}),
+                         ElementCount({integers[1]})}
+                      .Shape())
+        Mismatch("find a matrix of", integers, "in the packed", last);
+      first.push_back(integers[0]);
+      return first;
     case Op::kMatMul:
     case Op::kMatMulBF16:
       return MatMul(first, last);

@@ -20,7 +20,7 @@ std::string_view Role(Op op) {
     case OpClass::kReduction:
       return "reduction";
     default:
-      return program::IsRoutine(op) && op != Op::kGather ? "matmul" : "view";
+      return program::IsRoutine(op) && ClassOf(op) != OpClass::kGather ? "matmul" : "view";
   }
 }
 

@@ -54,6 +54,28 @@ TEST_P(ConvTest, SmallGroups) {
     ExpectReference(machine(), ConvCase("conv", {1, 4, 14, 40}, kThreeByThree, 40, 40 / size));
 }
 
+TEST_P(ConvTest, GroupsThatWiden) {
+  EXPECT_THAT(PlanText(machine(), ConvCase("conv", {1, 9, 9, 24}, kThreeByThree, 48, 24)),
+              HasSubstr("widening"));
+  for (const auto& [channels, width] :
+       {std::pair(1, 2), {1, 3}, {1, 10}, {2, 4}, {2, 5}, {3, 3}, {3, 8}, {4, 12}}) {
+    for (const char* op : {"conv", "conv_transpose"})
+      ExpectReference(machine(), ConvCase(op, {2, 5, 13, 11 * channels},
+                                          {{3, 2}, {2, 1}, {1, 1}, {1, 0}, {1, 1}}, 11 * width, 11));
+  }
+}
+
+TEST_P(ConvTest, FewColumns) {
+  EXPECT_THAT(PlanText(machine(), ConvCase("conv", {1, 9, 9, 32}, kThreeByThree, 1)),
+              HasSubstr("by columns"));
+  for (const int64_t columns : {1, 2, 3, 4}) {
+    ExpectReference(machine(), ConvCase("conv", {2, 6, 21, 16 + 7 * columns}, kThreeByThree, columns));
+    ExpectReference(machine(), ConvCase("conv", {1, 9, 11, 32}, {}, columns));
+    ExpectReference(machine(), ConvCase("conv_transpose", {1, 30, 16},
+                                        {{1, 8}, {1, 4}, {1, 1}, {0, 2}, {0, 2}}, columns));
+  }
+}
+
 TEST_P(ConvTest, TransposedEvenWhereNoTapReaches) {
   ExpectReference(machine(), ConvCase("conv_transpose", {1, 5, 6, 9}, {{2, 2}, {2, 2}}, 20));
   ExpectReference(machine(),

@@ -248,18 +248,35 @@ TEST_P(RunTest, IntegerSumsAreExactInAnyRanges) {
 
 TEST_P(RunTest, RecursInBothDirections) {
   // The reference's bounds widen with each step, the faster the more units there are.
-  for (const auto& [steps, rows, units] :
-       {std::array<int64_t, 3>{2, 1, 16}, {2, 70, 16}, {1, 30, 32}, {1, 1, 80}}) {
+  for (const auto& [steps, rows, units] : {std::array<int64_t, 3>{2, 1, 16},
+                                           {2, 70, 16},
+                                           {1, 30, 32},
+                                           {1, 1, 80},
+                                           {2, 1, 5},
+                                           {2, 9, 21},
+                                           {1, 1, 100}}) {
     const auto expect = [&](const std::string& op, int64_t gates, const char* rest) {
       const int64_t columns = 2 * gates * units;
       ExpectReference(
           machine(),
-          CaseOf({op + " " + std::to_string(units) + rest},
-                 {{steps, rows, columns}, {columns / 16, units, 16}, {columns}, {2, rows, units}, {}}));
+          CaseOf(
+              {op + " " + std::to_string(units) + rest},
+              {{steps, rows, columns}, {(columns + 15) / 16, units, 16}, {columns}, {2, rows, units}, {}}));
     };
     expect("lstm %0 %1 %2 %3 %4", 4, " 2");
     expect("gru %0 %1 %2 %3", 3, " 2 1");
     expect("gru %0 %1 %2 %4", 3, " 2 0");
+  }
+}
+
+TEST_P(RunTest, LooksUpColumnsOfAPackedWeight) {
+  for (const Type type : {Type::kF32, Type::kF16, Type::kI8}) {
+    for (const auto& [depth, columns] : {std::pair(7, 37), {9000, 5}})
+      ExpectReference(
+          machine(),
+          CaseOf({"gather_packed %0 %1 " + std::to_string(depth) + " " + std::to_string(columns), "neg %2"},
+                 {{2, 3}, program::Panels{type, depth, columns}.Shape()},
+                 {"i64", std::string(Info(type).text)}));
   }
 }
 

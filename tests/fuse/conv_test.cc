@@ -95,5 +95,17 @@ TEST(Convolutions, APoolAloneStays) {
       "MaxPool:runtime-does-better");
 }
 
+TEST(Conv, BlocksMoveBetweenDepthAndSpace) {
+  for (const char* move : {"DepthToSpace <blocksize = 2>", "DepthToSpace <blocksize = 3, mode = \"CRD\">",
+                           "SpaceToDepth <blocksize = 2>"}) {
+    EXPECT_EQ(Outline(Fused(absl::StrCat(R"(
+      g (float[n, 3, h, w] x) => (float[n, ?, ?, ?] y) <float[36, 3, 1, 1] filters = {}> {
+        a = Conv(x, filters)  b = )",
+                                         move, " (a)  y = Relu(b) }"),
+                            {.sizes = {{{"n", 2}, {"h", 6}, {"w", 10}}, {{"n", 1}, {"h", 2}, {"w", 2}}}})),
+              "<conv>");
+  }
+}
+
 }  // namespace
 }  // namespace onnx_fuse::testing

@@ -23,7 +23,7 @@ TEST(Int4, StoresATiedWeightOnceAndSparesANarrowOne) {
   const FuseResult result = Fused(
       kDecoder,
       {.options = {.precision = Precision::kInt4}, .sizes = {{{"n", 1}}, {{"n", 20}}}, .tolerance = 0.25});
-  EXPECT_EQ(Outline(result), "<matmul + layer norm> <matmul>");
+  EXPECT_EQ(Outline(result), "<matmul + layer norm>");
   // 18 bytes for 32 weights, with the table padded to whole panels.
   EXPECT_EQ(StoredBytes(result), (144 + 2 * 128) * 2 * 18 + (64 + 128 * 64) * 4);
 }

@@ -16,18 +16,46 @@ TEST(Products, TakeTheirEpilogueAndTheirSiblings) {
 
 TEST(Products, PackAWeightOnceForAllItsReaders) {
   const FuseResult result = Fused(R"(
-    g (float[n, 64] x) => (float[n, 64] y) <float[64, 64] w = {}> { a = MatMul(x, w)  b = Tanh(a)  y = MatMul(b, w) })");
+    g (float[n, 384] x) => (float[n, 384] y) <float[384, 384] w = {}> { a = MatMul(x, w)  b = Relu(a)  y = MatMul(b, w) })");
   EXPECT_EQ(Outline(result), "<matmul> <matmul>");
-  EXPECT_EQ(WeightBytes(result), 64 * 64 * 4);
+  EXPECT_EQ(WeightBytes(result), 384 * 384 * 4);
 }
 
-TEST(Products, LeaveATiedWeightAsItIs) {
+TEST(Products, WithSmallWeightsShareANode) {
+  EXPECT_EQ(Outline(Fused(R"(
+    g (float[n, 40] x) => (float[n, 3] y) <float[40, 64] u = {}, float[64, 32] v = {}, float[32, 3] w = {}> {
+      a = MatMul(x, u)  b = Relu(a)  c = MatMul(b, v)  d = Relu(c)  y = MatMul(d, w)
+    })")),
+            "<matmul>");
+}
+
+TEST(Products, ShareTheirPackedWeightWithALookup) {
+  for (const char* head :
+       {"y = Gemm <transB = 1> (rows, table)", "t = Transpose(table)  y = MatMul(rows, t)"}) {
+    const FuseResult result = Fused(absl::StrCat(R"(
+      g (int64[n] ids) => (float[n, 9000] y) <float[9000, 32] table = {}> { rows = Gather(table, ids)  )",
+                                                 head, "}"));
+    EXPECT_EQ(Outline(result), "<gather> <matmul>");
+    EXPECT_EQ(WeightBytes(result), 9000 * 32 * 4);
+  }
+}
+
+TEST(Products, LeaveAWeightWhoseRowsAreLookedUp) {
   const FuseResult result = AllFused(R"(
-    g (int64[n] ids) => (float[n, 64] y) <float[64, 32] table = {}> {
+    g (int64[n] ids) => (float[n, 32] y) <float[32, 32] table = {}> {
+      rows = Gather(table, ids)  y = MatMul(rows, table)
+    })");
+  EXPECT_EQ(Outline(result), "<gather> MatMul:shared-weight");
+  EXPECT_EQ(WeightBytes(result), 32 * 32 * 4);
+}
+
+TEST(Products, LeaveATiedWeightToBothIfOneStays) {
+  const FuseResult result = Fused(R"(
+    g (int64[n] ids) => (float[n, 8] y) <float[8, 64] table = {}> {
       rows = Gather(table, ids)  y = Gemm <transB = 1> (rows, table)
     })");
-  EXPECT_EQ(Outline(result), "<gather> Gemm:shared-weight");
-  EXPECT_EQ(WeightBytes(result), 64 * 32 * 4);
+  EXPECT_EQ(Outline(result), "Gather:shared-weight Gemm:runtime-does-better");
+  EXPECT_EQ(WeightBytes(result), 8 * 64 * 4);
 }
 
 TEST(Products, StoreAWeightOnceBesideAGemmThatSkipsItsBias) {

@@ -5,8 +5,9 @@
 namespace onnx_fuse::testing {
 namespace {
 
+using ::testing::AllOf;
+using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
-using ::testing::Not;
 
 // Small enough that ONNX Runtime's own product does not saturate.
 std::string Bytes(int count, int lowest) {
@@ -23,8 +24,7 @@ TEST(Quantized, DynamicProductsShareTheirQuantizedInput) {
       a = MatMulInteger(q, v, z)  af = Cast <to = 1> (a)  left = Mul(af, both)
       b = MatMulInteger(q, w, z, zero)  bf = Cast <to = 1> (b)  y = Add(left, bf)
     })"));
-  EXPECT_THAT(Outline(result), ::testing::EndsWith("<int8 matmul>"));
-  EXPECT_THAT(Outline(result), Not(HasSubstr("MatMulInteger")));
+  EXPECT_EQ(Outline(result), "<int8 matmul + reduction>");
 }
 
 TEST(Quantized, UnitsPassOnlyBytes) {
@@ -37,6 +37,21 @@ TEST(Quantized, UnitsPassOnlyBytes) {
   EXPECT_THAT(Outline(result), HasSubstr("<int8 conv>"));
   EXPECT_THAT(Outline(result), HasSubstr("DequantizeLinear:runtime-does-better"));
   EXPECT_LT(WeightBytes(result), 576 + 100);
+}
+
+TEST(Quantized, ConstantsTakeInTheScalesBetweenUnits) {
+  const FuseResult result =
+      Fused(absl::StrCat(R"(
+    g (uint8[n, 4, 5, 5] x) => (uint8[n, 16, 4, 4] y)
+      <float scale = {0.25}, float wide = {64.0}, uint8 zero = {100}, int8[16, 4, 1, 1] w = )",
+                         Bytes(64, -50), ", int8[16, 1, 2, 2] v = ", Bytes(64, -50), R"(> {
+      a = DequantizeLinear(x, scale, zero)  filters = DequantizeLinear(w, scale)  b = Conv(a, filters)  r = Relu(b)
+      c = QuantizeLinear(r, wide, zero)  d = DequantizeLinear(c, wide, zero)  taps = DequantizeLinear(v, scale)
+      e = Conv <group = 16> (d, taps)  y = QuantizeLinear(e, wide, zero)
+    })"));
+  ASSERT_EQ(Outline(result), "<int8 conv>");
+  EXPECT_THAT(Formula(ProgramOf(*result.model->graph().nodes().front())),
+              AllOf(HasSubstr("to_u8(relu("), ContainsRegex(R"(depthwise\(.* / x[0-9]+\))")));
 }
 
 constexpr char kLayers[] = R"(
@@ -53,7 +68,7 @@ Trial Int8(std::vector<std::string> kept = {}) {
 
 TEST(Int8, QuartersTheWeights) {
   const FuseResult result = Fused(kLayers, Int8());
-  EXPECT_EQ(Outline(result), "<reduction> <int8 matmul + reduction> <int8 matmul>");
+  EXPECT_EQ(Outline(result), "<int8 matmul + reduction>");
   EXPECT_LT(WeightBytes(result), 128 * 80 + 80 * 48 + 1024);
 }
 
@@ -64,7 +79,7 @@ TEST(Int8, ServesOtherRuntimes) {
 }
 
 TEST(Int8, SparesTheNodesThatAreKept) {
-  EXPECT_THAT(Outline(Fused(kLayers, Int8({"sec*"}))), ::testing::EndsWith("<int8 matmul> <matmul>"));
+  EXPECT_NEAR(WeightBytes(Fused(kLayers, Int8({"sec*"}))), 128 * 80 + 80 * 48 * 4, 1024);
   EXPECT_THAT(FuseBytes(ModelBytes(kLayers), Int8({"third"}).options).status().message(),
               HasSubstr("'third' matches no node"));
 }
@@ -78,7 +93,7 @@ TEST(Int8, ANaNOrAnInfinityPoisonsItsRowAndNoOther) {
     rows[70] = poison;
     Trial trial = Int8();
     trial.inputs.emplace("x", Tensor::From(ElementType::kFloat32, {2, 128}, rows));
-    EXPECT_THAT(Outline(Fused(text, trial)), HasSubstr("<int8 matmul>"));
+    EXPECT_THAT(Outline(Fused(text, trial)), HasSubstr("<int8 matmul"));
   }
 }
 
@@ -88,7 +103,9 @@ constexpr char kTied[] = R"(
   })";
 
 TEST(Int8, ShrinksTablesAndStoresTiedOnesOnce) {
-  EXPECT_LT(WeightBytes(Fused(kTied, Int8())), 1100 * (64 + 5));
+  const FuseResult tied = Fused(kTied, Int8());
+  EXPECT_LT(WeightBytes(tied), 1104 * (64 + 5));
+  EXPECT_EQ(Outline(tied), "<gather> <int8 matmul + reduction>");
   EXPECT_EQ(Outline(Fused("g (int64[b, t] ids) => (float[b, t, 64] y) <float[1100, 64] table = {}> { y = "
                           "Gather(table, ids) }",
                           Int8())),
@@ -98,7 +115,7 @@ TEST(Int8, ShrinksTablesAndStoresTiedOnesOnce) {
 TEST(Float16, HalvesTheWeightsAndComputesInFloat32) {
   const FuseResult result =
       Fused(kLayers, {.options = {.precision = Precision::kFloat16}, .tolerance = 0x1p-10});
-  EXPECT_EQ(Outline(result), "<matmul> <matmul>");
+  EXPECT_EQ(Outline(result), "<matmul>");
   EXPECT_EQ(WeightBytes(result), (128 * 80 + 80 * 48) * 2 + 80 * 4);
 }
 

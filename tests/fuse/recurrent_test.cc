@@ -29,6 +29,14 @@ TEST(Recurrent, AnLstmInBothDirections) {
             "<recurrent>");
 }
 
+TEST(Recurrent, AnyHiddenSizeWithItsActivationsSpelledOut) {
+  constexpr char kModel[] = R"(
+    g (float[t, b, 5] x) => (float[t, 2, b, 21] y) <float[2, 63, 5] w = {}, float[2, 63, 21] r = {}> {
+      y = GRU <hidden_size = 21, direction = "bidirectional", activations = ["Sigmoid", "Tanh", "sigmoid", ")";
+  EXPECT_EQ(Outline(Fused(absl::StrCat(kModel, R"(tanh"]> (x, w, r) })"), kSizes)), "<recurrent>");
+  EXPECT_EQ(Outline(Fused(absl::StrCat(kModel, R"(Relu"]> (x, w, r) })"), kSizes)), "GRU:unsupported-op");
+}
+
 TEST(Einsum, AProductOverOneLetterIsFused) {
   EXPECT_EQ(Outline(Fused(R"(
     g (float[b, t, 3, 8] x) => (float[t, 3, 20, b] y) <float[3, 8, 20] w = {}> {

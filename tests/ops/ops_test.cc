@@ -64,8 +64,8 @@ TEST(Ops, ABadProgramIsAnError) {
 }
 
 TEST(Ops, ANewerFormatAsksForAnUpgrade) {
-  EXPECT_THAT(ErrorOf(Load("onnx-fuse 3\nnew syntax")),
-              HasSubstr("program format 3, and this onnx-fuse reads up to 2: upgrade"));
+  EXPECT_THAT(ErrorOf(Load("onnx-fuse 4\nnew syntax")),
+              HasSubstr("program format 4, and this onnx-fuse reads up to 3: upgrade"));
 }
 
 TEST(Ops, AWrongTypeIsAnError) {

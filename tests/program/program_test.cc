@@ -47,7 +47,7 @@ TEST(Text, KeepsEveryConstantExactly) {
 TEST(Text, NamesTheFaultOfAHeader) {
   EXPECT_THAT([] { Parse(""); }, ThrowsMessage<Error>(HasSubstr("expected 'onnx-fuse'")));
   EXPECT_THAT([] { Parse("onnx-fuse 0\n"); }, ThrowsMessage<Error>(HasSubstr("a format version")));
-  EXPECT_THAT([] { Parse("onnx-fuse 3\nanything"); }, ThrowsMessage<Error>(HasSubstr("upgrade onnx-fuse")));
+  EXPECT_THAT([] { Parse("onnx-fuse 4\nanything"); }, ThrowsMessage<Error>(HasSubstr("upgrade onnx-fuse")));
 }
 
 TEST(Text, NamesTheFaultOfALine) {

@@ -1,10 +1,12 @@
 #include "src/engine/attention/softmax.h"
 
+#include <algorithm>
 #include <array>
 
 #include "src/engine/machine/integer.h"
 #include "src/engine/machine/tuning.h"
 #include "src/engine/vector/targets.h"
+#include "src/program/softmax.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "src/engine/attention/softmax.cc"
@@ -122,71 +124,36 @@ class Softmax final : public Routine {
   void (*run_)(const float* const (&sources)[4], float* const (&targets)[4], int64_t columns);
 };
 
-class Match {
- public:
-  explicit Match(const StagedProgram& staged) : staged_(staged) {}
-
-  std::optional<int> SoftmaxInput(const program::Instruction& last) const {
-    if (last.op != Op::kDiv && (last.op != Op::kMul || !Is(last.operands[1], Op::kReciprocal, 1)))
-      return std::nullopt;
-    const int power = last.operands[0];
-    const int total = last.op == Op::kDiv ? last.operands[1] : Operand(last.operands[1]);
-    if (!Is(power, Op::kExp, 2) || !ReducesRows(total, Op::kSum, power)) return std::nullopt;
-    return Unshifted(Operand(power), 1);
-  }
-
-  // Of d - log(sum(exp(d))).
-  std::optional<int> LogSoftmaxInput(const program::Instruction& last) const {
-    if (last.op != Op::kSub || !Is(last.operands[1], Op::kLog, 1)) return std::nullopt;
-    const int total = Operand(last.operands[1]);
-    if (!Is(total, Op::kSum, 1)) return std::nullopt;
-    const int power = Operand(total);
-    if (!Is(power, Op::kExp, 1) || Operand(power) != last.operands[0] || !ReducesRows(total, Op::kSum, power))
-      return std::nullopt;
-    return Unshifted(last.operands[0], 2);
-  }
-
- private:
-  int Operand(int value, int index = 0) const { return staged_.At(value).operands[index]; }
-  bool Is(int value, Op op, int readers) const {
-    return staged_.At(value).op == op && staged_.Readers(value) == readers;
-  }
-
-  bool ReducesRows(int value, Op op, int source) const {
-    const std::vector<int64_t>& axes = staged_.At(value).integers;
-    const size_t rank = staged_.shapes()[source].size();
-    return Is(value, op, 1) && Operand(value) == source && axes.size() == 1 &&
-           program::Axis(axes[0], rank) + 1 == static_cast<int>(rank);
-  }
-
-  // The s of s - max(s).
-  std::optional<int> Unshifted(int value, int readers) const {
-    if (!Is(value, Op::kSub, readers) || !ReducesRows(Operand(value, 1), Op::kReduceMax, Operand(value)))
-      return std::nullopt;
-    return Operand(value);
-  }
-
-  const StagedProgram& staged_;
-};
+// One along rows, whose parts nothing else reads.
+std::optional<program::SpelledSoftmax> MatchAlone(const program::Instruction& last,
+                                                  const StagedProgram& staged) {
+  std::optional<program::SpelledSoftmax> softmax = MatchSoftmax(staged.program(), last);
+  if (!softmax) return std::nullopt;
+  const size_t rank = staged.shapes()[softmax->input].size();
+  const auto is_private = [&](const auto& part) { return staged.Readers(part.value) == part.reads; };
+  if (program::Axis(softmax->axis, rank) + 1 != static_cast<int>(rank) ||
+      !std::ranges::all_of(softmax->parts, is_private))
+    return std::nullopt;
+  return softmax;
+}
 
 }  // namespace
 
 std::optional<int> SoftmaxInput(const program::Instruction& last, const StagedProgram& staged) {
-  return Match(staged).SoftmaxInput(last);
+  const std::optional<program::SpelledSoftmax> softmax = MatchAlone(last, staged);
+  return softmax && !softmax->is_log ? std::optional(softmax->input) : std::nullopt;
 }
 
 std::optional<int> StageSoftmax(const program::Instruction& instruction, const Dims& shape,
                                 StagedProgram& staged) {
-  const bool is_log = instruction.op == Op::kSub;
-  const std::optional<int> input =
-      is_log ? Match(staged).LogSoftmaxInput(instruction) : SoftmaxInput(instruction, staged);
-  if (!input) return std::nullopt;
+  const std::optional<program::SpelledSoftmax> softmax = MatchAlone(instruction, staged);
+  if (!softmax) return std::nullopt;
   const int64_t columns = shape.back();
   const int64_t rows = program::ElementCount(shape) / columns;
   // The loops do better where vectors must run across rows, or threads must share one.
   const int64_t fewest_rows = Softmax::kRowsAtOnce * (columns > Tuning(staged.machine()).tile ? 8 : 1);
   if (columns < staged.machine().Lanes() || rows < fewest_rows) return std::nullopt;
-  return staged.AddStage({*input}, shape, [=](const Request& request) {
+  return staged.AddStage({softmax->input}, shape, [=, is_log = softmax->is_log](const Request& request) {
     return RoutineLoop{.routine = std::make_shared<Softmax>(columns, is_log, request.machine),
                        .extents = {rows, columns, columns},
                        .result_strides = {columns, 1, 0},

@@ -1,9 +1,9 @@
-// Depthwise convolutions, those with very small groups, and pools. Taps in the padding are left out, so
+// Depthwise convolutions, narrow ones, and pools. Taps in the padding are left out, so
 // nothing is copied.
 
 #include "src/engine/conv/conv.h"
 #include "src/engine/conv/image_routine.h"
-#include "src/engine/conv/pixels.h"
+#include "src/engine/conv/narrow.h"
 #include "src/engine/conv/segments.h"
 #include "src/engine/conv/sliding.h"
 
@@ -13,19 +13,23 @@ namespace {
 class Channelwise final : public ImageRoutine {
  public:
   Channelwise(const program::Instruction& instruction, const Window& window,
-              std::optional<program::Filters> filters, const Machine& machine)
-      : ImageRoutine(std::string(Info(instruction.op).text), true, machine, !window.axes[1].transposed),
+              std::optional<program::Filters> filters, const std::optional<NarrowSum>& narrow,
+              const Machine& machine)
+      : ImageRoutine(narrow ? narrow->name : std::string(Info(instruction.op).text), true, machine,
+                     !window.axes[1].transposed && (!narrow || narrow->keeps_channels)),
         window_(window),
         filters_(filters),
+        by_columns_(narrow && narrow->by_columns),
         has_weights_(instruction.operands.size() == 2),
         counts_padding_(instruction.op == Op::kAveragePool && instruction.integers.back() != 0),
-        combine_(filters                          ? PixelFunctionsFor(machine).grouped_sum
+        combine_(narrow                           ? narrow->run
                  : has_weights_                   ? PixelFunctionsFor(machine).weighted_sum
                  : instruction.op == Op::kMaxPool ? PixelFunctionsFor(machine).maximum
                                                   : PixelFunctionsFor(machine).mean),
         slide_(has_weights_ && !filters ? SlidingFunctionFor(window, machine) : nullptr) {}
 
   int64_t Cost(const OwnAxes& /*extents*/) const override {
+    if (by_columns_) return 100 + 3 * MostTaps() * ChannelsPadded(*filters_) / 2;
     return 8 + 3 * MostTaps() * (filters_ ? filters_->channels : 1) / 2;
   }
   Objection ObjectTo(const Sharing& sharing) const override { return ObjectToWholeImages(sharing); }
@@ -118,6 +122,13 @@ class Channelwise final : public ImageRoutine {
     });
   }
 
+  const float* WeightsOf(const Call& call, int64_t tap) const {
+    const auto* all = reinterpret_cast<const float*>(call.data[kWeights]);
+    if (by_columns_) return all + tap * filters_->columns * ChannelsPadded(*filters_);
+    if (filters_) return all + filters_->panels.At(tap * filters_->channels, call.origin[kChannel]);
+    return all + tap * call.strides[kWeights][kInputChannel] / Info(Type::kF32).bytes;
+  }
+
   void RunPart(const Call& call, const Segment& y, const Segment& x, const Memory& memory) const {
     const OwnAxes& strides = call.strides[kInput];
     const RowBox box{{call.size[kBatch], y.count, x.count}};
@@ -133,10 +144,7 @@ class Channelwise final : public ImageRoutine {
         if (!has_weights_) continue;
         const int64_t index =
             (y.first_tap + i * y.tap_step) * window_.axes[1].size + x.first_tap + j * x.tap_step;
-        const int64_t at = filters_ ? filters_->panels.At(index * filters_->channels, call.origin[kChannel]) *
-                                          Info(Type::kF32).bytes
-                                    : index * call.strides[kWeights][kInputChannel];
-        tap->weights = reinterpret_cast<const float*>(call.data[kWeights] + at);
+        tap->weights = WeightsOf(call, index);
       }
     }
     const int64_t count =
@@ -147,12 +155,13 @@ class Channelwise final : public ImageRoutine {
               {memory.taps, tap},
               to,
               static_cast<float>(std::max<int64_t>(count, 1)),
-              filters_ ? filters_->channels : 1,
-              filters_ ? filters_->panels.At(0, program::kPanelWidth) : 0});
+              filters_ ? &*filters_ : nullptr,
+              call.origin[kChannel]});
   }
 
   Window window_;
-  std::optional<program::Filters> filters_;  // Of small groups.
+  std::optional<program::Filters> filters_;  // Of a narrow convolution.
+  bool by_columns_;
   bool has_weights_;
   bool counts_padding_;
   void (*combine_)(const TapRows& rows);
@@ -168,10 +177,11 @@ RoutineLoop ChannelwiseLoop(const Request& request) {
   std::optional<program::Filters> filters;
   if (ClassOf(instruction.op) == program::OpClass::kConv)
     filters = FiltersOf(instruction, Type::kF32, input, window);
+  const std::optional<NarrowSum> narrow = filters ? NarrowSumFor(*filters, request.machine) : std::nullopt;
   RoutineLoop loop =
-      ImageLoop(request, std::make_shared<Channelwise>(instruction, window, filters, request.machine),
-                InputWalk::kSameChannel, Type::kF32);
-  if (filters) loop.readings.push_back({1});
+      ImageLoop(request, std::make_shared<Channelwise>(instruction, window, filters, narrow, request.machine),
+                !narrow || narrow->keeps_channels ? InputWalk::kSameChannel : InputWalk::kWindow, Type::kF32);
+  if (narrow) loop.readings.push_back({.operand = 1, .preparation = narrow->by_columns});
   if (filters || instruction.operands.size() == 1) return loop;
   // The input has no use for the last axis, so it counts the weights' taps.
   loop.extents[kInputChannel] = window.Taps();

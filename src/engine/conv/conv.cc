@@ -1,6 +1,7 @@
 #include "src/engine/conv/conv.h"
 
 #include "src/engine/conv/direct.h"
+#include "src/engine/conv/narrow.h"
 #include "src/engine/conv/winograd.h"
 
 namespace onnx_fuse::engine {
@@ -9,10 +10,7 @@ RoutineLoop ConvLoop(const Request& request) {
   const Image input(request.Shape(0));
   const Window window = WindowOf(request.instruction(), input);
   const program::Filters filters = FiltersOf(request.instruction(), request.Source(1).type, input, window);
-  // Groups this small would leave most of a product's vectors empty.
-  const bool has_small_groups = filters.groups > 1 && filters.columns == input.channels &&
-                                filters.channels > 1 && 8 % filters.channels == 0;
-  if (has_small_groups && filters.panels.type == Type::kF32) return ChannelwiseLoop(request);
+  if (NarrowSumFor(filters, request.machine)) return ChannelwiseLoop(request);
   if (std::optional<RoutineLoop> loop = WinogradLoop(request, window, filters)) return std::move(*loop);
   const bool is_integer = request.instruction().op == Op::kConvInteger;
   const Type input_type = is_integer ? ZeroPoints::LeftType(request) : Type::kF32;

@@ -1,7 +1,5 @@
 #include "src/engine/conv/direct.h"
 
-#include <cstring>
-
 #include "src/engine/product/matrix_routine.h"
 
 namespace onnx_fuse::engine {
@@ -91,19 +89,7 @@ bool DirectConv::IsPointwise() const {
 
 std::optional<Preparation> DirectConv::PanelsForGroups() const {
   if (!HasUnalignedGroups()) return std::nullopt;
-  const auto make = [all = filters_.panels, one = GroupPanels(), groups = filters_.groups](const void* input,
-                                                                                           void* prepared) {
-    const int64_t bytes = Info(all.type).bytes;
-    std::memset(prepared, 0, groups * one.Bytes());
-    for (int64_t column = 0; column < all.columns; ++column) {
-      char* const target = static_cast<char*>(prepared) + column / one.columns * one.Bytes();
-      for (int64_t k = 0; k < all.depth; k += all.Group()) {
-        std::memcpy(target + one.At(k, column % one.columns) * bytes,
-                    static_cast<const char*>(input) + all.At(k, column) * bytes, all.Group() * bytes);
-      }
-    }
-  };
-  return Preparation{filters_.groups * GroupPanels().Bytes(), make};
+  return GroupedPanels(filters_.panels, filters_.groups);
 }
 
 int64_t DirectConv::Cost(const OwnAxes& extents) const {

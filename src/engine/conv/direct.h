@@ -14,7 +14,6 @@ class DirectConv final : public ImageRoutine {
   DirectConv(const Window& window, const program::Filters& filters, Type input_type, const Machine& machine);
 
   bool IsPointwise() const;
-  // Panels start only at multiples of their width, so other groups each need panels of their own.
   std::optional<Preparation> PanelsForGroups() const;
 
   int64_t Cost(const OwnAxes& extents) const override;

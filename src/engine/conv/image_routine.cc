@@ -17,8 +17,7 @@ Objection ImageRoutine::ObjectToWholeImages(const Sharing& sharing) {
 
 int64_t ImageRoutine::PixelsOfAThread(const Sharing& sharing) {
   constexpr int64_t kFewestPixels = 96;
-  const int64_t share =
-      DivideUp(Pixels(sharing.extents), DivideUp(sharing.wanted_tiles, Tuning::kTilesPerThread));
+  const int64_t share = DivideUp(Pixels(sharing.extents), sharing.threads);
   return share >= kFewestPixels ? share : Pixels(sharing.extents);
 }
 
@@ -37,7 +36,7 @@ OwnAxes ImageRoutine::BoxOf(const Sharing& sharing, int64_t pixels) const {
 OwnAxes ImageRoutine::Balanced(const Sharing& sharing, OwnAxes tile, int64_t channel_unit) const {
   // What a tile of twice or half the chosen size is taken to lose.
   constexpr double kLossPerDoubling = 0.04;
-  const int64_t threads = DivideUp(sharing.wanted_tiles, Tuning::kTilesPerThread);
+  const int64_t threads = sharing.threads;
   const auto busiest = [&](const OwnAxes& box) {
     int64_t tiles = 1;
     double size = 1;

@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "src/engine/vector/targets.h"
-#include "src/program/panels.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "src/engine/conv/pixels.cc"
@@ -14,60 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace onnx_fuse::engine::HWY_NAMESPACE {
 namespace {
-
-// The j-th channel of each lane's own group.
-template <int kGroup, typename Lanes>
-HWY_INLINE V Member(const float* pixel, int64_t channel, int j, Lanes lanes) {
-  if constexpr (kGroup >= kLanes) {
-    return Splat(pixel[channel / kGroup * kGroup + j]);
-  } else if constexpr (kGroup <= 4) {
-    const VI member = hn::And(hn::Iota(DI(), 0), hn::Set(DI(), 3 & -kGroup)) + hn::Set(DI(), j);
-    const VI bytes = member * hn::Set(DI(), 0x04040404) + hn::Set(DI(), 0x03020100);
-    return hn::BitCast(D(), hn::TableLookupBytes(hn::BitCast(DI(), lanes.Load(D(), pixel + channel)), bytes));
-  } else {
-    const VI member = hn::And(hn::Iota(DI(), 0), hn::Set(DI(), -kGroup)) + hn::Set(DI(), j);
-    return hn::TableLookupLanes(lanes.Load(D(), pixel + channel), hn::IndicesFromVec(D(), member));
-  }
-}
-
-template <int kGroup, int kRows, typename Lanes>
-HWY_INLINE void SumGroupPatch(const TapRows& work, int64_t row, int64_t channel, Lanes lanes) {
-  using program::kPanelWidth;
-  V y[kRows][1];
-  ForEachVector(y, [&](int, int, V& v) HWY_ATTR { v = Splat(0); });
-  const int64_t column = channel / kPanelWidth * work.panel_size + channel % kPanelWidth;
-  for (const Tap& tap : work.taps) {
-    ONNX_FUSE_UNROLLED(j, kGroup) {
-      const V weights = hn::LoadU(D(), tap.weights + column + j * kPanelWidth);
-      ForEachVector(y, [&](int i, int, V& v) HWY_ATTR {
-        v = hn::MulAdd(Member<kGroup>(reinterpret_cast<const float*>(work.pixels[row + i] + tap.offset),
-                                      channel, j, lanes),
-                       weights, v);
-      });
-    }
-  }
-  Finish(y, work.to, row, channel, lanes);
-  StorePatch(y, work.to.rows + row, channel, lanes);
-}
-
-template <int kGroup, int kRows>
-HWY_NOINLINE HWY_FLATTEN void SumGroupRows(const TapRows& work, int64_t row) {
-  ForEachRun(work.channels, [&](int64_t channel, auto lanes)
-                                HWY_ATTR { SumGroupPatch<kGroup, kRows>(work, row, channel, lanes); });
-}
-
-template <int kGroup>
-void SumGroupsOf(const TapRows& work) {
-  // Eight sums keep the multipliers busy.
-  int64_t row = 0;
-  for (; row + 8 <= work.rows; row += 8) SumGroupRows<kGroup, 8>(work, row);
-  for (; row + 3 <= work.rows; row += 3) SumGroupRows<kGroup, 3>(work, row);
-  for (; row < work.rows; ++row) SumGroupRows<kGroup, 1>(work, row);
-}
-
-void SumGroups(const TapRows& work) {
-  work.group == 2 ? SumGroupsOf<2>(work) : work.group == 4 ? SumGroupsOf<4>(work) : SumGroupsOf<8>(work);
-}
 
 enum class Combination : uint8_t { kWeightedSum, kMean, kMaximum };
 
@@ -127,8 +72,8 @@ HWY_FLATTEN void Blend(const float* const (&pixels)[4], const float (&shares)[4]
   });
 }
 
-constexpr PixelFunctions kFunctions = {Combine<Combination::kWeightedSum>, SumGroups,
-                                       Combine<Combination::kMean>, Combine<Combination::kMaximum>, Blend};
+constexpr PixelFunctions kFunctions = {Combine<Combination::kWeightedSum>, Combine<Combination::kMean>,
+                                       Combine<Combination::kMaximum>, Blend};
 
 }  // namespace
 }  // namespace onnx_fuse::engine::HWY_NAMESPACE

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "src/engine/product/destination.h"
+#include "src/program/windows.h"
 
 namespace onnx_fuse::engine {
 
@@ -22,15 +23,13 @@ struct TapRows {
   const char* const* pixels;
   std::span<const Tap> taps;
   const Destination& to;
-  float divisor = 1;  // Of a mean.
-  // Of a grouped sum, whose taps point into panels: the channels of a group, and the elements of a panel.
-  int64_t group = 1;
-  int64_t panel_size = 0;
+  float divisor = 1;                          // Of a mean.
+  const program::Filters* filters = nullptr;  // Of a NarrowSum, as is the next.
+  int64_t first_column = 0;
 };
 
 struct PixelFunctions {
   void (*weighted_sum)(const TapRows& rows);
-  void (*grouped_sum)(const TapRows& rows);  // For groups of 2, 4 or 8 channels.
   void (*mean)(const TapRows& rows);
   void (*maximum)(const TapRows& rows);
   // target = Σ shares[i] × pixels[i]

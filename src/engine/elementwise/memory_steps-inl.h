@@ -194,6 +194,19 @@ HWY_INLINE void StoreRuns(const Site& site, Strip& strip) {
   }
 }
 
+// Four vectors make one of bytes.
+template <typename T>
+HWY_INLINE void StoreDenseBytes(const Site& site, Strip& strip) {
+  const hn::Repartition<int16_t, D> halves;
+  const hn::Repartition<T, D> bytes;
+  const auto pair = [&](int j) HWY_ATTR {
+    return hn::OrderedDemote2To(halves, hn::NearestInt(strip[j]), hn::NearestInt(strip[j + 1]));
+  };
+  auto* const run = reinterpret_cast<T*>(site.Address(site.step->first));
+  ONNX_FUSE_UNROLLED(i, kStripVectors / 4)
+    hn::StoreU(hn::OrderedDemote2To(bytes, pair(4 * i), pair(4 * i + 2)), bytes, run + i * kVectorBytes);
+}
+
 template <typename T, bool kRagged>
 HWY_INLINE void StoreElements(const Site& site, Strip& strip) {
   using S = Stored<T>;
@@ -243,6 +256,9 @@ Handler StoreHandlerFor(const StepKind& kind) {
     return kind.ragged ? HandlerOf<StoreElements<T, true>>() : HandlerOf<StoreElements<T, false>>();
   }
   if (kind.ragged) return HandlerOf<StoreRuns<T, true>>();
+  if constexpr (std::is_integral_v<T>) {
+    if (kind.layout == Layout::kDense) return HandlerOf<StoreDenseBytes<T>>();
+  }
   const bool dense = std::is_same_v<T, float> && kind.layout == Layout::kDense;
   if (kind.action == Action::kStream)
     return dense ? HandlerOf<StreamFloats<Layout::kDense>>() : HandlerOf<StreamFloats<Layout::kVectors>>();

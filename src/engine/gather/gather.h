@@ -7,6 +7,8 @@ namespace onnx_fuse::engine {
 
 // For `gather`.
 RoutineLoop GatherLoop(const Request& request);
+// For `gather_packed`.
+RoutineLoop PackedGatherLoop(const Request& request);
 
 // The row that an i32 or i64 index names. Throws program::Error if the table lacks it.
 int64_t RowIndex(const char* stored, Type type, int64_t rows);

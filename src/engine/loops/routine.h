@@ -64,7 +64,8 @@ struct Call {
 struct Sharing {
   OwnAxes extents;
   std::array<bool, kMostOwnAxes> cut;  // Whether a tile may take a part of the axis.
-  int64_t wanted_tiles;                // On its own axes, to keep the threads busy.
+  int64_t threads;                     // That share its own axes.
+  int64_t wanted_tiles;                // On those, to keep them busy.
   int64_t batches;                     // The positions on the shared axes that are not the routine's own.
   int64_t positions;                   // On all shared axes.
   int64_t elements_per_position;       // Of the group's largest loop.

@@ -25,8 +25,11 @@ struct Tuning {
         least_fed_bytes(machine.l2_bytes),
         fed_bytes(machine.l2_bytes * 3 / 8),
         spill_cycles(machine.Has(kAvx512) ? 0.4 : 0.2),
-        wanted_tiles(kTilesPerThread * machine.threads),
-        most_tasks(int64_t{32} * machine.threads) {}
+        threads(machine.threads),
+        most_tasks(32 * threads) {}
+
+  // The most that work of so many rough cycles is worth cutting into.
+  static double TasksFor(double cycles) { return cycles < kFewestParallelCycles ? 1 : cycles / kTaskCycles; }
 
   // In elements.
   int64_t tile;                   // Of a group's largest loop: it outweighs the set-up, and stays in L1.
@@ -46,9 +49,10 @@ struct Tuning {
   // For a byte written beyond L2 and read back. In loops' rough cycles, which AVX-512 halves.
   double spill_cycles;
 
-  int64_t wanted_tiles;  // Of a product: enough that no thread waits long for the last.
+  int64_t threads;
   int64_t most_tasks;
 
+  // Of a product: enough that no thread waits long for the last.
   static constexpr int64_t kTilesPerThread = 6;
   // Waking ONNX Runtime's threads takes a few microseconds, and claiming a task a fraction of one.
   static constexpr int64_t kFewestParallelCycles = 12000;

@@ -42,17 +42,24 @@ OwnAxes MatrixRoutine::ChooseTile(const Sharing& sharing) const {
   const int64_t wanted_tiles = sharing.wanted_tiles;
   const int64_t rows = sharing.cut[kRows] ? tile[kRows] : 1;
   int64_t width = sharing.elements_per_position;
+  // Weights that stay in the cache cost nothing to read again, and long rows are quicker to write.
+  const bool has_small_weights =
+      program::Panels{multiplier_.kernel().weights, tile[kDepth], tile[kColumns]}.Bytes() <=
+      tuning_.fetched_bytes;
+  const int64_t fewest_rows = (with_weights_ && !has_small_weights ? 4 : 1) * kRowUnit;
   if (sharing.cut[kColumns]) {
-    const int64_t height = std::min(rows, kMostRows);
-    const int64_t for_threads = tile[kColumns] * DivideUp(rows, height) / (2 * wanted_tiles);
+    const int64_t height = std::min(rows, has_small_weights ? kRowUnit : kMostRows);
+    const int64_t parts = DivideUp((has_small_weights ? 1 : 2) * wanted_tiles, DivideUp(rows, height));
     // Attention's second product is narrow, and its scores must not be computed once for each column tile.
     if (with_weights_)
       tile[kColumns] =
-          EvenTile(tile[kColumns], std::min(for_threads, tuning_.product_tile / height), kColumnUnit);
+          EvenTile(tile[kColumns],
+                   std::min(RoundUp(DivideUp(tile[kColumns], parts), has_small_weights ? kColumnUnit : 1),
+                            tuning_.product_tile / height),
+                   kColumnUnit);
     width *= tile[kColumns];
   }
-  const int64_t for_cache =
-      std::clamp(tuning_.product_tile / width, (with_weights_ ? 4 : 1) * kRowUnit, kMostRows);
+  const int64_t for_cache = std::clamp(tuning_.product_tile / width, fewest_rows, kMostRows);
   const int64_t for_threads =
       DivideUp(rows, DivideUp(wanted_tiles, DivideUp(sharing.extents[kColumns], tile[kColumns])));
   tile[kRows] = EvenTile(rows, std::min(for_cache, RoundUp(for_threads, kRowUnit)),

@@ -1,6 +1,7 @@
 #include "src/engine/product/multiply.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace onnx_fuse::engine {
 namespace {
@@ -62,6 +63,22 @@ void Depth::Add(DepthRun run) {
     run = {run.a_offset + steps * step_bytes_, run.first_step + steps, run.steps - steps};
     steps_ += steps;
   }
+}
+
+Preparation GroupedPanels(const program::Panels& all, int64_t groups) {
+  const program::Panels one{all.type, all.depth, all.columns / groups};
+  const auto make = [=](const void* input, void* prepared) {
+    const int64_t bytes = Info(all.type).bytes;
+    std::memset(prepared, 0, groups * one.Bytes());
+    for (int64_t column = 0; column < all.columns; ++column) {
+      char* const target = static_cast<char*>(prepared) + column / one.columns * one.Bytes();
+      for (int64_t k = 0; k < all.depth; k += all.Group()) {
+        std::memcpy(target + one.At(k, column % one.columns) * bytes,
+                    static_cast<const char*>(input) + all.At(k, column) * bytes, all.Group() * bytes);
+      }
+    }
+  };
+  return {groups * one.Bytes(), make};
 }
 
 Multiplier::Multiplier(Type weights, const Machine& machine)

@@ -50,6 +50,10 @@ struct Weights {
   }
 };
 
+// A product starts only at a multiple of the panels' width. This gives each of so many equal groups of
+// columns panels of its own.
+Preparation GroupedPanels(const program::Panels& all, int64_t groups);
+
 struct TileProduct {
   int64_t rows;
   int64_t columns;

@@ -21,9 +21,8 @@ constexpr int kVectorBytes = kLanes * sizeof(float);
 
 // Turns one vector of stored elements into their form.
 template <typename T, Activations kForm>
-HWY_INLINE void ConvertVector(const T* source, char* target) {
+HWY_INLINE void ConvertVector(hn::Vec<hn::Repartition<T, D>> v, char* target) {
   const hn::Repartition<T, D> tag;
-  const auto v = hn::LoadU(tag, source);
   if constexpr (kForm == Activations::kBFloat16) {
     const hn::Rebind<hwy::bfloat16_t, D> halves;
     hn::StoreU(hn::DemoteTo(halves, v), halves, reinterpret_cast<hwy::bfloat16_t*>(target));
@@ -47,22 +46,31 @@ void Convert(const StoredRows& rows, int zero, char* target) {
   constexpr int64_t kTargetBytes = StepBytes(kForm) / kGroup;
   const int64_t whole = rows.length / kElements * kElements;
   const int64_t rest = rows.length - whole;
-  HWY_ALIGN T last[kElements];
-  HWY_ALIGN char converted[kElements * kTargetBytes];
-  std::fill_n(last, kElements, static_cast<T>(zero));
-  for (int64_t row = 0; row < rows.rows; ++row, target += RoundUp(rows.length, kGroup) * kTargetBytes) {
+  const int64_t row_bytes = RoundUp(rows.length, kGroup) * kTargetBytes;
+  const hn::Repartition<T, D> tag;
+  const auto zeros = hn::Set(tag, static_cast<T>(zero));
+  // A row's last vector may run on into later rows, in the source and in the target.
+  const int64_t rows_after =
+      rest == 0 || rows.stride <= 0
+          ? rows.rows
+          : std::max(DivideUp(kVectorBytes, rows.stride), DivideUp(kElements * kTargetBytes, row_bytes));
+  for (int64_t row = 0; row < rows.rows; ++row, target += row_bytes) {
     const auto* source = reinterpret_cast<const T*>(rows.start + row * rows.stride);
-    for (int64_t i = 0; i < whole; i += kElements)
-      ConvertVector<T, kForm>(source + i, target + i * kTargetBytes);
+    const auto convert = [&](int64_t i) HWY_ATTR {
+      ConvertVector<T, kForm>(hn::LoadU(tag, source + i), target + i * kTargetBytes);
+    };
+    for (int64_t i = 0; i < whole; i += kElements) convert(i);
     if (rest == 0) continue;
     if (whole > 0 && rest % kGroup == 0) {
-      ConvertVector<T, kForm>(source + rows.length - kElements,
-                              target + (rows.length - kElements) * kTargetBytes);
-      continue;
+      convert(rows.length - kElements);
+    } else if (row + rows_after < rows.rows) {
+      ConvertVector<T, kForm>(hn::IfThenElse(hn::FirstN(tag, rest), hn::LoadU(tag, source + whole), zeros),
+                              target + whole * kTargetBytes);
+    } else {
+      HWY_ALIGN char converted[kElements * kTargetBytes];
+      ConvertVector<T, kForm>(hn::LoadNOr(zeros, tag, source + whole, rest), converted);
+      std::memcpy(target + whole * kTargetBytes, converted, row_bytes - whole * kTargetBytes);
     }
-    std::memcpy(last, source + whole, rest * sizeof(T));
-    ConvertVector<T, kForm>(last, converted);
-    std::memcpy(target + whole * kTargetBytes, converted, RoundUp(rest, kGroup) * kTargetBytes);
   }
 }
 

@@ -61,13 +61,15 @@ void ZeroPoints::Correct(const Call& call, int column_axis, const RowConverter& 
   const auto* column_sums =
       reinterpret_cast<const uint32_t*>(call.data[kColumnSums]) + call.origin[column_axis];
   const int64_t stride = call.strides[kWeightZeros][column_axis];
-  bool has_weight_zeros = false;
-  for (int64_t j = product.first_column; j < product.first_column + product.columns; ++j) {
+  const auto weight_zero = [&](int64_t j) {
+    return IntegerAt(call.data[kWeightZeros] + j * stride, call.types[kWeightZeros], Type::kI8);
+  };
+  const int64_t end = product.first_column + product.columns;
+  for (int64_t j = product.first_column; zero != 0 && j < end; ++j)
     column_offsets_[j] = static_cast<int32_t>(-zero * column_sums[j]);
-    weight_zeros_[j] =
-        stride == 0 && j > product.first_column
-            ? weight_zeros_[j - 1]
-            : IntegerAt(call.data[kWeightZeros] + j * stride, call.types[kWeightZeros], Type::kI8);
+  bool has_weight_zeros = weight_zero(product.first_column) != 0;
+  for (int64_t j = product.first_column; (stride != 0 || has_weight_zeros) && j < end; ++j) {
+    weight_zeros_[j] = weight_zero(j);
     has_weight_zeros |= weight_zeros_[j] != 0;
   }
   to.column_offsets = zero != 0 ? column_offsets_ : nullptr;

@@ -6,7 +6,8 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "src/engine/recurrent/gates.cc"
 #include "hwy/foreach_target.h"
-// This must follow foreach_target.h.
+// These must follow foreach_target.h.
+#include "src/engine/product/destination-inl.h"
 #include "src/engine/vector/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -43,43 +44,51 @@ void MultiplyRow(const float* state, int64_t depth, const float* panels, int64_t
     MultiplyPanels<1>(state, depth, panels + column * depth, sums + column);
 }
 
-HWY_INLINE V Input(const Gates& gates, int gate, int64_t at) {
-  return hn::LoadU(D(), gates.inputs + gate * gates.stride + at);
-}
+// One vector of the units.
+template <typename Lanes>
+struct Units {
+  HWY_INLINE V Load(const float* row) const { return lanes.Load(D(), row + at); }
+  HWY_INLINE void Store(V v, float* row) const { lanes.Store(v, row + at); }
+  HWY_INLINE V Input(int gate) const { return Load(gates.inputs + gate * gates.stride); }
+  HWY_INLINE V Recurrent(int gate) const {
+    return Load(gates.sums + gate * gates.sum_stride) + Load(gates.bias + gate * gates.stride);
+  }
+  HWY_INLINE V Open(int gate) const { return math::Sigmoid(Input(gate) + Recurrent(gate)); }
 
-HWY_INLINE V Recurrent(const Gates& gates, int gate, int64_t at) {
-  return hn::LoadU(D(), gates.sums + gate * gates.stride + at) +
-         hn::LoadU(D(), gates.bias + gate * gates.stride + at);
-}
+  const Gates& gates;
+  int64_t at;
+  Lanes lanes;
+};
 
-HWY_INLINE V Open(const Gates& gates, int gate, int64_t at) {
-  return math::Sigmoid(Input(gates, gate, at) + Recurrent(gates, gate, at));
+template <typename Visit>
+HWY_INLINE void ForEachUnits(const Gates& gates, Visit visit) {
+  ForEachRun(gates.count,
+             [&](int64_t at, auto lanes) HWY_ATTR { visit(Units<decltype(lanes)>{gates, at, lanes}); });
 }
 
 // The gates are update, reset and candidate.
-void Gru(const Gates& gates, bool resets_after_product, const float* state, float* next) {
-  for (int64_t at = 0; at < gates.count; at += kLanes) {
-    const V update = Open(gates, 0, at);
-    const V memory =
-        resets_after_product ? Open(gates, 1, at) * Recurrent(gates, 2, at) : Recurrent(gates, 2, at);
-    const V candidate = math::Tanh(Input(gates, 2, at) + memory);
-    hn::StoreU((Splat(1) - update) * candidate + update * hn::LoadU(D(), state + at), D(), next + at);
-  }
+HWY_FLATTEN void Gru(const Gates& gates, bool resets_after_product, const float* state, float* next) {
+  ForEachUnits(gates, [&](const auto& units) HWY_ATTR {
+    const V update = units.Open(0);
+    const V memory = resets_after_product ? units.Open(1) * units.Recurrent(2) : units.Recurrent(2);
+    const V candidate = math::Tanh(units.Input(2) + memory);
+    units.Store((Splat(1) - update) * candidate + update * units.Load(state), next);
+  });
 }
 
-void Reset(const Gates& gates, const float* state, float* reset_state) {
-  for (int64_t at = 0; at < gates.count; at += kLanes)
-    hn::StoreU(Open(gates, 1, at) * hn::LoadU(D(), state + at), D(), reset_state + at);
+HWY_FLATTEN void Reset(const Gates& gates, const float* state, float* reset_state) {
+  ForEachUnits(gates, [&](const auto& units)
+                          HWY_ATTR { units.Store(units.Open(1) * units.Load(state), reset_state); });
 }
 
 // The gates are input, output, forget and candidate.
-void Lstm(const Gates& gates, float* cell, float* next) {
-  for (int64_t at = 0; at < gates.count; at += kLanes) {
-    const V candidate = math::Tanh(Input(gates, 3, at) + Recurrent(gates, 3, at));
-    const V kept = Open(gates, 2, at) * hn::LoadU(D(), cell + at) + Open(gates, 0, at) * candidate;
-    hn::StoreU(kept, D(), cell + at);
-    hn::StoreU(Open(gates, 1, at) * math::Tanh(kept), D(), next + at);
-  }
+HWY_FLATTEN void Lstm(const Gates& gates, float* cell, float* next) {
+  ForEachUnits(gates, [&](const auto& units) HWY_ATTR {
+    const V candidate = math::Tanh(units.Input(3) + units.Recurrent(3));
+    const V kept = units.Open(2) * units.Load(cell) + units.Open(0) * candidate;
+    units.Store(kept, cell);
+    units.Store(units.Open(1) * math::Tanh(kept), next);
+  });
 }
 
 constexpr GateFunctions kFunctions = {MultiplyRow, Gru, Reset, Lstm};

@@ -1,7 +1,7 @@
 #ifndef ONNX_FUSE_SRC_ENGINE_RECURRENT_GATES_H_
 #define ONNX_FUSE_SRC_ENGINE_RECURRENT_GATES_H_
 
-// The vector code of one step of a GRU or an LSTM, on one row and a run of whole panels.
+// The vector code of one step of a GRU or an LSTM, on one row and a run of its units.
 
 #include <cstdint>
 
@@ -9,12 +9,14 @@
 
 namespace onnx_fuse::engine {
 
-// A gate's input is inputs + (sums + bias). Each of the three has its gates `stride` apart.
+// A gate's input is inputs + (sums + bias). The gates lie `stride` apart, and those of the sums, which fill
+// whole panels, `sum_stride`.
 struct Gates {
   const float* inputs;
   const float* sums;
   const float* bias;
   int64_t stride;
+  int64_t sum_stride;
   int64_t count;
 };
 

@@ -93,7 +93,7 @@ class Recurrent final : public Routine {
 
   struct Memory {
     Memory(Scratch& scratch, const Recurrent& routine)
-        : sums(scratch.Take<float>(routine.StateElements() * routine.form_.gates)),
+        : sums(scratch.Take<float>(routine.form_.directions * routine.form_.rows * routine.SumsOfARow())),
           reset_states(scratch.Take<float>(routine.StateElements())),
           list_bytes(BytesOf<Lists>(routine.form_)),
           lists(scratch.Take<char>(list_bytes * routine.form_.directions * routine.Parts())) {}
@@ -124,6 +124,8 @@ class Recurrent final : public Routine {
   }
   int64_t StagesPerStep() const { return form_.is_lstm || form_.resets_after_product ? 1 : 2; }
   int64_t StateElements() const { return form_.directions * form_.rows * form_.units; }
+  int64_t SumsOfAGate() const { return RoundUp(form_.units, kPanelWidth); }
+  int64_t SumsOfARow() const { return form_.gates * SumsOfAGate(); }
   int64_t StepAt(int64_t direction, int64_t time) const {
     return form_.reverses || direction == 1 ? form_.steps - 1 - time : time;
   }
@@ -153,7 +155,7 @@ class Recurrent final : public Routine {
     const float* const states =
         States(call, time == 0 ? form_.steps : StepAt(direction, time - 1), direction);
     float* const reset_states = memory.reset_states + direction * form_.rows * form_.units;
-    float* const sums = memory.sums + direction * form_.rows * width + first;
+    float* const sums = memory.sums + direction * form_.rows * SumsOfARow() + first;
     const bool only_resets = StagesPerStep() == 2 && stage % 2 == 0;
     const bool follows_reset = StagesPerStep() == 2 && !only_resets;
     const int64_t first_gate = follows_reset ? 2 : 0;
@@ -164,15 +166,17 @@ class Recurrent final : public Routine {
       const int64_t gate = backwards ? first_gate + end_gate - 1 - i : i;
       Multiply(call, memory.lists + (direction * Parts() + part) * memory.list_bytes,
                (follows_reset ? reset_states : states) + first_row * form_.units, rows,
-               direction * width + gate * form_.units + first, count, backwards,
-               sums + first_row * width + gate * form_.units);
+               direction * SumsOfARow() + gate * SumsOfAGate() + first, count, backwards,
+               sums + first_row * SumsOfARow() + gate * SumsOfAGate());
     }
     for (int64_t row = first_row; row < first_row + rows; ++row) {
       const Gates gates{reinterpret_cast<const float*>(call.data[kInputs]) +
                             ((step * form_.rows + row) * form_.directions + direction) * width + first,
-                        sums + row * width,
+                        sums + row * SumsOfARow(),
                         reinterpret_cast<const float*>(call.data[kBias]) + direction * width + first,
-                        form_.units, count};
+                        form_.units,
+                        SumsOfAGate(),
+                        count};
       const int64_t at = row * form_.units + first;
       if (form_.is_lstm) {
         functions_.lstm(gates, States(call, form_.steps + 1, direction) + at,
@@ -195,12 +199,14 @@ class Recurrent final : public Routine {
     Lists lists(scratch, form_);
     for (int64_t row = 0; row < rows; ++row) {
       lists.a[row] = reinterpret_cast<const char*>(states + row * form_.units);
-      lists.sums[row] = sums + row * form_.gates * form_.units;
+      lists.sums[row] = sums + row * SumsOfARow();
     }
     lists.depth.Reset(multiplier_.kernel());
     lists.depth.Add({0, 0, form_.units});
     Prefetcher unused;
-    multiplier_.Multiply({rows, count, lists.a, weights, lists.depth, Destination{lists.sums}}, unused, 0);
+    multiplier_.Multiply(
+        {rows, RoundUp(count, multiplier_.lanes()), lists.a, weights, lists.depth, Destination{lists.sums}},
+        unused, 0);
   }
 
   program::Recurrence form_;
@@ -225,6 +231,8 @@ RoutineLoop RecurrentLoop(const Request& request) {
       {.operand = 0, .strides = inputs, .type = Type::kF32, .is_dense = true},
       {1},
       {.operand = 2, .strides = {0, width, 0, form.units, 1}, .type = Type::kF32, .is_dense = true}};
+  if (form.units % kPanelWidth != 0)
+    loop.readings[1].preparation = GroupedPanels(form.Weights(), form.directions * form.gates);
   for (int operand = 3; operand < std::ssize(request.instruction().operands); ++operand) {
     const Dims strides =
         BroadcastIndex(request.Shape(operand), {form.directions, form.rows, form.units}).strides;

@@ -65,7 +65,7 @@ class TileSearch {
         tuning_(tuning),
         host_(host),
         feeder_(feeder),
-        threads_(DivideUp(host.WantedTiles(loops, tuning), Tuning::kTilesPerThread)),
+        threads_(host.Threads(loops, tuning)),
         fed_bytes_(static_cast<double>(loops.buffers[window.input().buffer].Bytes())),
         host_cycles_(host.Cycles(loops)),
         feeder_cycles_(feeder.Cycles(loops)) {}

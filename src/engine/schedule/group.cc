@@ -49,14 +49,14 @@ int64_t Group::UnitOf(const Loops& all, const SharedAxis& axis) const {
   return unit;
 }
 
-int64_t Group::WantedTiles(const Loops& all, const Tuning& tuning) const {
+int64_t Group::Threads(const Loops& all, const Tuning& tuning) const {
   // The order of a sum down columns follows the tile's shape, which then must not follow the threads.
-  constexpr int64_t kTilesForAnyThreads = 4 * Tuning::kTilesPerThread;
+  constexpr int64_t kAnyThreads = 4;
   const bool sums_columns = std::ranges::any_of(loops, [&](int index) {
     const Loop& loop = all.loops[index];
     return Sums(all, loop) && loop.Rank() > 0 && !loop.Reduces(loop.Rank() - 1);
   });
-  return sums_columns ? kTilesForAnyThreads : tuning.wanted_tiles;
+  return sums_columns ? kAnyThreads : tuning.threads;
 }
 
 int64_t Group::ElementsPerPosition(const Loops& all) const {
@@ -67,7 +67,10 @@ int64_t Group::ElementsPerPosition(const Loops& all) const {
 
 Sharing Group::SharingOf(const Loops& all, size_t member, const Tuning& tuning) const {
   const Loop& loop = all.loops[loops[member]];
-  Sharing sharing{loop.OwnExtents(), {}, 1, 1, Positions(), ElementsPerPosition(all)};
+  Sharing sharing{.extents = loop.OwnExtents(),
+                  .batches = 1,
+                  .positions = Positions(),
+                  .elements_per_position = ElementsPerPosition(all)};
   for (const SharedAxis& axis : axes) {
     if (const int own = axis.axis_in_loop[member] - loop.FirstOwnAxis(); own >= 0) {
       sharing.cut[own] = true;
@@ -75,7 +78,11 @@ Sharing Group::SharingOf(const Loops& all, size_t member, const Tuning& tuning) 
       sharing.batches *= axis.extent;
     }
   }
-  sharing.wanted_tiles = DivideUp(WantedTiles(all, tuning), sharing.batches);
+  const int64_t threads = Threads(all, tuning);
+  const auto tiles = static_cast<int64_t>(
+      std::min(Tuning::TasksFor(Cycles(all)), static_cast<double>(threads * Tuning::kTilesPerThread)));
+  sharing.threads = DivideUp(std::min(threads, tiles), sharing.batches);
+  sharing.wanted_tiles = DivideUp(tiles < threads ? tiles : tiles / threads * threads, sharing.batches);
   return sharing;
 }
 

@@ -38,7 +38,8 @@ struct Group {
   double Cycles(const Loops& all) const;
   // Every tile must start at a multiple of this.
   int64_t UnitOf(const Loops& all, const SharedAxis& axis) const;
-  int64_t WantedTiles(const Loops& all, const Tuning& tuning) const;
+  // That its tiles are chosen for.
+  int64_t Threads(const Loops& all, const Tuning& tuning) const;
   // Iterations of the largest loop at one position, without a routine's depth.
   int64_t ElementsPerPosition(const Loops& all) const;
   // As the member's routine sees the group.

@@ -25,6 +25,7 @@ using Row = std::pair<Op, RoutineLoop (*)(const Request&)>;
 // Each routine op has a row here, or a rule below that always takes it.
 constexpr Row kRoutines[] = {
     {Op::kGather, GatherLoop},
+    {Op::kGatherPacked, PackedGatherLoop},
     {Op::kMatMul, MatMulLoop},
     {Op::kMatMulBF16, MatMulLoop},
     {Op::kMatMulPacked, PackedMatMulLoop},

@@ -93,9 +93,8 @@ class Scheduler {
   int64_t TaskCount(const Group& group, int64_t most) const {
     double cycles = group.Cycles(loops_);
     for (const Group& feeder : group.feeder) cycles += feeder.Cycles(loops_);
-    if (cycles < Tuning::kFewestParallelCycles) return 1;
     return static_cast<int64_t>(
-        std::min(cycles / Tuning::kTaskCycles, static_cast<double>(std::min(most, Team::kMostTasks))));
+        std::min(Tuning::TasksFor(cycles), static_cast<double>(std::min(most, Team::kMostTasks))));
   }
 
   // The first task's copy ends up holding the result.

@@ -136,6 +136,11 @@ void Extend(Case& test, int x, Dims dims, Choices& choices) {
   } else if (info.op == Op::kGather) {
     instruction.operands = {test.AddInput(Type::kF32, choices.Shape()),
                             test.AddInput(Type::kI64, choices.Shape())};
+  } else if (info.op == Op::kGatherPacked) {
+    integers = {1 + choices.Below(70), 1 + choices.Below(70)};
+    const Type type = choices.Below(2) == 0 ? Type::kI8 : program::kTypes[choices.Below(2)].type;
+    instruction.operands = {test.AddInput(Type::kI64, choices.Shape()),
+                            test.AddInput(type, program::Panels{type, integers[0], integers[1]}.Shape())};
   } else if ((info.op == Op::kMatMul || info.op == Op::kMatMulBF16) && rank >= 2 && choices.Below(4) > 0) {
     dims[rank - 2] = std::exchange(dims.back(), choices.Size());
     instruction.operands.push_back(test.AddInput(Type::kF32, dims));

@@ -146,6 +146,14 @@ Number Gather(const Step& step, int64_t index) {
   return table.numbers[(row < 0 ? row + table.dims[0] : row) * width + index % width];
 }
 
+Number GatherPacked(const Step& step, int64_t index) {
+  const int64_t depth = step.instruction.integers[0];
+  const int64_t columns = step.instruction.integers[1];
+  const auto column = static_cast<int64_t>(step.Operand(0).numbers[index / depth].value);
+  if (column < -columns || column >= columns) return kUnknown;
+  return step.Weight(index % depth, column < 0 ? column + columns : column);
+}
+
 Number MatMul(const Step& step, const Dims& at) {
   const Op op = step.instruction.op;
   const bool packed = op == Op::kMatMulPacked || op == Op::kMatMulInteger;
@@ -183,6 +191,8 @@ Number Element(const Step& step, const Dims& at, int64_t index) {
       return Reduction(step, at);
     case Op::kGather:
       return Gather(step, index);
+    case Op::kGatherPacked:
+      return GatherPacked(step, index);
     case Op::kMatMul:
     case Op::kMatMulBF16:
     case Op::kMatMulPacked:
