@@ -12,6 +12,7 @@ dependencies:
   - gtest=1.17.0
   - gmock=1.17.0
   - libhwy=1.4.0
+  - xbyak=7.37
   - cli11=2.7.2
   - nlohmann_json=3.12.0
   - miniz=3.1.1

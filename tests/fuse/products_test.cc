@@ -33,10 +33,10 @@ TEST(Products, ShareTheirPackedWeightWithALookup) {
   for (const char* head :
        {"y = Gemm <transB = 1> (rows, table)", "t = Transpose(table)  y = MatMul(rows, t)"}) {
     const FuseResult result = Fused(absl::StrCat(R"(
-      g (int64[n] ids) => (float[n, 9000] y) <float[9000, 32] table = {}> { rows = Gather(table, ids)  )",
+      g (int64[n] ids) => (float[n, 9008] y) <float[9008, 32] table = {}> { rows = Gather(table, ids)  )",
                                                  head, "}"));
     EXPECT_EQ(Outline(result), "<gather> <matmul>");
-    EXPECT_EQ(WeightBytes(result), 9000 * 32 * 4);
+    EXPECT_EQ(WeightBytes(result), 9008 * 32 * 4);
   }
 }
 

@@ -28,7 +28,7 @@ struct Frame {
 
   void Append(std::vector<Step>& steps, const StepKind& kind, const Place& first = {},
               const Place& second = {}) const {
-    steps.push_back({interpreter.select(kind, first), first, second});
+    steps.push_back({interpreter.select(kind, first), first, second, kind});
   }
 };
 

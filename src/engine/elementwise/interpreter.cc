@@ -53,7 +53,9 @@ class BlockRun {
         bases_(bases),
         columns_(columns),
         prefetcher_(prefetcher),
-        wide_end_(code.wide.empty() ? 0 : columns / kStripLanes * kStripLanes) {}
+        wide_end_(code.wide.empty() ? 0 : columns / kStripLanes * kStripLanes) {
+    edge_.ends = {};
+  }
 
   HWY_INLINE void RunBand(int64_t band, int rows) {
     edge_.rows = rows;
@@ -62,11 +64,20 @@ class BlockRun {
     // A band of few rows may need fewer wide strips than tall ones.
     const bool tall = !code_.tall.empty() && (left_over > kStripLanes || left_over <= rows * kLanes);
     if (left_over > 0) tall ? ShapeEdge(rows, (left_over - 1) % kLanes + 1) : ShapeEdge(0, left_over);
-    for (int64_t row = band; row < band + rows; ++row) {
-      for (int64_t column = 0; column < wide_end_; column += kStripLanes) Run(code_.wide, row, column);
+    const bool may_loop = code_.lines_to_fetch == 0;
+    const bool wide_loops = may_loop && code_.wide_loops && wide_end_ > 0;
+    if (wide_loops) RunUpTo({band + rows, wide_end_}, code_.wide, band, 0);
+    for (int64_t row = band; row < band + rows && (!wide_loops || (!tall && left_over > 0)); ++row) {
+      for (int64_t column = 0; !wide_loops && column < wide_end_; column += kStripLanes)
+        Run(code_.wide, row, column);
       if (!tall && left_over > 0) Run(code_.ragged_wide, row, wide_end_);
     }
-    for (int64_t column = wide_end_; tall && column < columns_; column += kLanes) {
+    int64_t column = wide_end_;
+    if (tall && may_loop && code_.tall_loops && rows == kStripVectors && left_over >= kLanes) {
+      column = columns_ / kLanes * kLanes;
+      RunUpTo({band, column}, code_.tall, band, wide_end_);
+    }
+    for (; tall && column < columns_; column += kLanes) {
       const int width = std::min<int64_t>(kLanes, columns_ - column);
       if (rows < kStripVectors) ShapeEdge(rows, width);
       Run(rows == kStripVectors && width == kLanes ? code_.tall : code_.ragged_tall, band, column);
@@ -90,6 +101,12 @@ class BlockRun {
   HWY_INLINE void Run(const std::vector<Step>& steps, int64_t row, int64_t column) {
     if (code_.lines_to_fetch > 0) prefetcher_.Fetch(code_.lines_to_fetch);
     RunStrip({steps.data(), bases_, &edge_, row, column});
+  }
+
+  HWY_INLINE void RunUpTo(StripEnds ends, const std::vector<Step>& steps, int64_t row, int64_t column) {
+    edge_.ends = ends;
+    RunStrip({steps.data(), bases_, &edge_, row, column});
+    edge_.ends = {};
   }
 
   Edge edge_;

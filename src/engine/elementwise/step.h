@@ -63,6 +63,13 @@ struct Step {
   Handler handler;
   Place first;
   Place second;
+  StepKind kind;
+};
+
+// Where steps that loop stop. Wide ones start each further row at column 0.
+struct StripEnds {
+  int64_t row;
+  int64_t column;
 };
 
 // The code for a block of rows × columns, taken in bands of eight rows. A wide strip is eight vectors of one
@@ -78,6 +85,9 @@ struct BlockCode {
   std::vector<float> constants;  // A whole vector of each.
   int64_t slot_bytes = 0;        // Scratch for patterns and spilled strips.
   int lines_to_fetch = 0;        // With each strip.
+  // Whether the steps go on to further strips by themselves, up to the StripEnds.
+  bool wide_loops = false;
+  bool tall_loops = false;
 };
 
 // Whether kApply has a handler for every Layout up to kScalars, and not only for kVectors.

@@ -21,6 +21,7 @@ inline constexpr int kVectorBytes = kLanes * sizeof(float);
 
 // The part of a ragged strip, or of a band, that lies within the tensor.
 struct Edge {
+  StripEnds ends;  // First, for native.cc.
   int rows;
   int lanes[kStripVectors];
   M masks[kStripVectors];

@@ -117,6 +117,7 @@ struct Plan {
   int64_t workspace_bytes = 0;
   // [input × outputs + output]: whether the two may be the same memory.
   std::vector<bool> may_alias;
+  std::shared_ptr<const void> machine_code;  // That steps of the maps lead to.
 };
 
 // The nest's extent on an axis, in a full tile.

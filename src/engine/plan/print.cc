@@ -20,6 +20,7 @@ std::string Text(const Phase& phase, const Nest& nest) {
     separator = "×";
   }
   if (nest.rows_joined > 1) text += ", " + to_string(nest.rows_joined) + " rows joined";
+  if (nest.code.wide_loops || nest.code.tall_loops) text += ", compiled";
   text += ":";
   for (const Cursor& cursor : nest.cursors) text.append(" ").append(Text(cursor.home));
   return text;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "src/engine/elementwise/native.h"
 #include "src/engine/machine/integer.h"
 #include "src/engine/machine/team.h"
 #include "src/engine/schedule/grouping.h"
@@ -21,6 +22,7 @@ class Scheduler {
  public:
   Scheduler(Loops loops, const Machine& machine, Plan& plan)
       : loops_(std::move(loops)),
+        machine_(machine),
         tuning_(machine),
         groups_(FormGroups(loops_, tuning_)),
         lives_(FindLives(loops_, groups_)),
@@ -30,6 +32,7 @@ class Scheduler {
     homes_.resize(loops_.buffers.size());
     layouts_.resize(loops_.buffers.size());
     for (int group = 0; group < std::ssize(groups_); ++group) plan_.phases.push_back(MakePhase(group));
+    CompileLargeMaps();
     plan_.preparations = std::move(loops_.preparations);
     plan_.workspace_bytes = workspace_.size();
     for (int input = 0; input < std::ssize(loops_.buffers); ++input) {
@@ -44,6 +47,21 @@ class Scheduler {
 
  private:
   int64_t Bytes(int buffer) const { return loops_.buffers[buffer].Bytes(); }
+
+  void CompileLargeMaps() {
+    std::vector<BlockCode*> blocks;
+    const auto add = [&](const Group& group, std::vector<Nest>& nests) {
+      for (size_t member = 0; member < nests.size(); ++member) {
+        const Loop& loop = loops_.loops[group.loops[member]];
+        if (loop.IsMap() && loop.Points() >= tuning_.tile / 4) blocks.push_back(&nests[member].code);
+      }
+    };
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      add(groups_[i], plan_.phases[i].nests);
+      for (const Group& feeder : groups_[i].feeder) add(feeder, plan_.phases[i].feeders);
+    }
+    plan_.machine_code = CompileSteps(blocks, machine_);
+  }
 
   Phase MakePhase(int index) {
     Group& group = groups_[index];
@@ -163,6 +181,7 @@ class Scheduler {
   }
 
   Loops loops_;
+  const Machine& machine_;
   Tuning tuning_;
   std::vector<Group> groups_;
   std::vector<Life> lives_;
