@@ -282,16 +282,16 @@ TEST_P(RunTest, LooksUpColumnsOfAPackedWeight) {
 
 TEST_P(RunTest, SimpleStepsBecomeMachineCode) {
   // More operands than there are registers for their rows, in each layout.
-  const std::vector<std::string> body = {"sub %1 %0",  "div %2 %12",     "mul %13 %3", "abs %14",
-                                         "sqrt %15",   "add %16 %4",     "neg %17",    "sub %18 %5",
-                                         "square %19", "clip %20 %6 %7", "mul %21 %8", "sub %9 %22",
-                                         "relu %23",   "add %24 %10",    "mul %25 %11"};
+  const std::vector<std::string> body = {
+      "const 3",    "abs %0",     "sqrt %13", "add %14 %12", "div %2 %15", "sub %1 %16",
+      "mul %17 %3", "add %18 %4", "neg %19",  "sub %20 %5",  "square %21", "clip %22 %6 %7",
+      "mul %23 %8", "sub %9 %24", "relu %25", "add %26 %10", "mul %27 %11"};
   for (const int64_t columns : {24, 48, 128, 300}) {
     const Dims all = {67, columns};
     const Dims row = {columns};
     const Dims column = {67, 1};
     const std::vector<Dims> inputs = {all, row, column, {}, all, column, row, all, all, {}, all, all};
-    for (const char* last : {"copy %26", "sum %26 0", "sum %26 1", "tanh %26"}) {
+    for (const char* last : {"copy %28", "sum %28 0", "sum %28 1", "tanh %28"}) {
       std::vector<std::string> lines = body;
       lines.emplace_back(last);
       ExpectReference(machine(), CaseOf(lines, inputs));
