@@ -12,26 +12,18 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "src/engine/product/kernels/int8_bytes.cc"
 #include "hwy/foreach_target.h"
-// These must follow foreach_target.h.
-#include "src/engine/product/dot-inl.h"
-#include "src/engine/product/patch-inl.h"
+// This must follow foreach_target.h.
+#include "src/engine/product/kernels/int8_nibbles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace onnx_fuse::engine::HWY_NAMESPACE {
 namespace {
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-using DU8 = hn::Repartition<uint8_t, D>;
-using DI8 = hn::Repartition<int8_t, D>;
-using DI16 = hn::Repartition<int16_t, D>;
-using Bytes = hn::Vec<DU8>;
-using SignedBytes = hn::Vec<DI8>;
-using Halves = hn::Vec<DI16>;
-
 constexpr int kRows = 4;
-constexpr int64_t kStepBytes = StepBytes(Activations::kUint8);
-// A survey costs as much as two to six rows. Fewer do without it, and the span of more grows wide.
-constexpr int64_t kFewestSurveyedRows = 3;
+// A survey costs as much as two to six rows. Fewer than this go quicker in nibbles, and the span of more
+// grows wide.
+constexpr int64_t kFewestSurveyedRows = 7;
 constexpr int64_t kMostSurveyedRows = 144;
 // Two products of this fit 16 bits, whatever the weights.
 constexpr uint8_t kLargestSafeByte = 128;
@@ -71,8 +63,7 @@ struct Route {
 
 struct Memory {
   Memory(Scratch& scratch, int64_t row_count, int64_t steps)
-      // An odd number of lines spreads the rows over the cache's sets.
-      : stride(RoundUp(steps * kStepBytes + sizeof(V), kCacheLine) | kCacheLine),
+      : stride(RowStride(steps)),
         lowest(scratch.Take<char>(stride)),
         span(scratch.Take<char>(stride)),
         rests(scratch.Take<char>(stride * std::min(row_count, kMostSurveyedRows))),
@@ -94,43 +85,26 @@ struct Panel {
   VI common[kPanelVectors];  // lowest × W
 };
 
-HWY_INLINE Bytes Factor(const char* address) { return hn::BitCast(DU8(), SplatWord(address)); }
-HWY_INLINE Halves Pairs(Bytes a, SignedBytes w) { return hn::SatWidenMulPairwiseAdd(DI16(), a, w); }
-HWY_INLINE VI Widen(Halves sums) { return hn::WidenMulPairwiseAdd(DI(), sums, hn::Set(DI16(), 1)); }
-
-HWY_INLINE SignedBytes WeightsAt(const char* panel, int64_t at, int vector) {
-  return hn::LoadU(DI8(), reinterpret_cast<const int8_t*>(panel + at * kPanelWidth + vector * sizeof(V)));
-}
-
 HWY_INLINE SignedBytes Masked(SignedBytes weights, int32_t mask) {
   return hn::And(weights, hn::BitCast(DI8(), hn::Set(DI(), mask)));
 }
 
-// Fills `lowest`, `span` and `rests`. What a short run writes past its end, the next one replaces.
-HWY_FLATTEN void SplitRows(const TileProduct& product, std::span<const char* const> rows, bool surveys,
+// Fills `lowest`, `span` and `rests`.
+HWY_FLATTEN void SplitRows(const TileProduct& product, std::span<const char* const> rows,
                            const Memory& memory) {
-  for (const DepthRun& run : product.depth.runs()) {
-    ForEachRun(run.steps, [&](int64_t step, auto lanes) HWY_ATTR {
-      const int64_t from = product.a_offset + run.a_offset + step * kStepBytes;
-      const int64_t to = (run.first_step + step) * kStepBytes;
-      const auto load = [&](const char* row) HWY_ATTR {
-        return hn::BitCast(DU8(), lanes.Load(DI(), reinterpret_cast<const int32_t*>(row + from)));
-      };
-      const auto store = [&](Bytes v, char* row)
-                             HWY_ATTR { hn::StoreU(v, DU8(), reinterpret_cast<uint8_t*>(row + to)); };
-      Bytes lowest = hn::Set(DU8(), surveys ? kLargestSafeByte : 0);
-      Bytes highest = hn::Zero(DU8());
-      for (const char* row : rows) {
-        const Bytes v = load(row);
-        lowest = hn::Min(lowest, v);
-        highest = hn::Max(highest, v);
-      }
-      store(lowest, memory.lowest);
-      store(highest - lowest, memory.span);
-      char* rest = memory.rests;
-      for (const char* row : rows) store(load(row) - lowest, std::exchange(rest, rest + memory.stride));
-    });
-  }
+  ForEachRowVector(product, [&](auto load, auto store) HWY_ATTR {
+    Bytes lowest = hn::Set(DU8(), kLargestSafeByte);
+    Bytes highest = hn::Zero(DU8());
+    for (const char* row : rows) {
+      const Bytes v = load(row);
+      lowest = hn::Min(lowest, v);
+      highest = hn::Max(highest, v);
+    }
+    store(lowest, memory.lowest);
+    store(highest - lowest, memory.span);
+    char* rest = memory.rests;
+    for (const char* row : rows) store(load(row) - lowest, std::exchange(rest, rest + memory.stride));
+  });
 }
 
 // The most and the least that 16-bit sums can be. Both saturate.
@@ -200,14 +174,6 @@ HWY_FLATTEN void Survey(const Memory& memory, int64_t steps, Panel& panel) {
   ONNX_FUSE_UNROLLED(j, kPanelVectors) panel.common[j] = common[j];
 }
 
-// The route that is right for any rows and any weights.
-void AssumeOverflows(int64_t steps, Panel& panel) {
-  bool overflows[kPanelVectors];
-  std::ranges::fill(overflows, true);
-  for (int64_t step = 0; step < steps; ++step) panel.end.AddSingle(step * kStepBytes, true, overflows);
-  for (VI& common : panel.common) common = hn::Zero(DI());
-}
-
 template <int kHeight, int kVectors>
 HWY_FLATTEN void MultiplyPatch(const Panel& panel, const char* first_row, int64_t stride,
                                const Patch& patch) {
@@ -254,22 +220,19 @@ constexpr decltype(&MultiplyPatch<1, 1>) kPatchOfHeight[kRows] = {
 void MultiplyRows(const TileProduct& product, int64_t first_row, int64_t rows, Prefetcher& prefetcher,
                   int64_t lines) {
   const int64_t steps = product.depth.steps();
-  const bool surveys = rows >= kFewestSurveyedRows;
   Scratch scratch(product.scratch);
   const Memory memory(scratch, rows, steps);
-  SplitRows(product, {product.a + first_row, static_cast<size_t>(rows)}, surveys, memory);
+  SplitRows(product, {product.a + first_row, static_cast<size_t>(rows)}, memory);
   const int64_t patches = DivideUp(rows, kRows);
   // Many patches share the fetching of the next panel. Few would each have to ask for too much at once.
   const bool has_few_patches = patches < 8;
-  Panel panel{product.b.start, has_few_patches ? std::max<int64_t>(product.b.panel_stride, 4096) : 0,
-              memory.route, memory.route};
-  if (!surveys) AssumeOverflows(steps, panel);
+  Panel panel{product.b.start, has_few_patches ? BytesAhead(product) : 0, memory.route, memory.route};
   const auto other_lines =
       static_cast<int>(DivideUp(lines, patches * DivideUp(product.columns, kPanelWidth)));
   const int weight_lines = has_few_patches ? 0 : static_cast<int>(DivideUp(steps, patches));
   Patch patch{.to = &product.to, .accumulates = product.accumulates, .finishes = product.finishes};
   for (int64_t column = 0; column < product.columns; column += kPanelWidth) {
-    if (surveys) Survey(memory, steps, panel);
+    Survey(memory, steps, panel);
     Prefetcher upcoming;
     upcoming.Add(panel.weights + product.b.panel_stride, {steps * product.b.step_stride, 1, 0});
     const int64_t width = std::min(kPanelWidth, product.columns - column);
@@ -289,12 +252,15 @@ void MultiplyRows(const TileProduct& product, int64_t first_row, int64_t rows, P
 
 // The runs must cover the weights' steps in order, as those of every integer product do.
 void Multiply(const TileProduct& product, Prefetcher& prefetcher, int64_t lines) {
+  if (product.rows < kFewestSurveyedRows) return MultiplyInNibbles(product);
   const int64_t rows = EvenTile(product.rows, kMostSurveyedRows, kRows);
   for (int64_t row = 0; row < product.rows; row += rows)
     MultiplyRows(product, row, std::min(rows, product.rows - row), prefetcher, lines * rows / product.rows);
 }
 
-int64_t ScratchBytes(int64_t rows, int64_t steps) { return BytesOf<Memory>(rows, steps); }
+int64_t ScratchBytes(int64_t rows, int64_t steps) {
+  return std::max(BytesOf<Memory>(rows, steps), 2 * kFewestSurveyedRows * RowStride(steps));
+}
 
 // Tiles are told to be four panels wide, which pays for splitting their rows.
 constexpr Patches kInt8Bytes = {kLanes, kRows, 4 * kPanelVectors, nullptr, nullptr, Multiply, ScratchBytes};
