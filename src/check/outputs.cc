@@ -11,6 +11,7 @@
 #include "src/check/edits.h"
 #include "src/check/gates.h"
 #include "src/check/referee.h"
+#include "src/check/unrounded.h"
 #include "src/document/document.h"
 #include "src/inputs/npz.h"
 #include "src/io/staging.h"
@@ -143,6 +144,7 @@ class Judge {
     Findings findings = Assess(mode, actual, Rigor::kStrict);
     if (mode.name != "function bodies") CompareBeforeSmallOutputs(execution, findings);
     CompareInStages(mode, execution, findings);
+    if (mode.name == "function bodies") CompareWithoutRounding(execution, findings);
     if (is_alone()) {
       const std::string fault = FirstFault(findings);
       result_.steps.emplace_back("kernels", fault.empty(),
@@ -290,6 +292,42 @@ class Judge {
     if (!stages.ok() || !stages->first_wrong) return;
     if (!result_.divergence) result_.divergence = LookInside(inquiry, *stages->first_wrong);
     SaveFailingInput(index);
+  }
+
+  void CompareWithoutRounding(const Execution& candidate, Findings& findings) {
+    // Folding may have put an unrounded weight into another constant, which leaves far less than this.
+    constexpr double kShareOfError = 0.25;
+    const auto applies = [&](const Row& row) {
+      return row.passed && findings.verdicts.contains(row.name) && TraitsOf(row.name).bfloat16_products &&
+             original_.subject().traits().Of(row.name).grade() == Grade::kFloat32;
+    };
+    if (options_.atol || options_.rtol || std::ranges::none_of(findings.rows, applies)) return;
+    const std::optional<Unrounded> both = WithoutRounding(original_.subject(), candidate_);
+    if (!both) return;
+    const Execution before = original_.On(both->original);
+    const Execution after = candidate.On(both->candidate);
+    const absl::StatusOr<Runs> expected = before.RunAll(baseline_.feeds);
+    const absl::StatusOr<Runs> actual = after.RunAll(baseline_.feeds);
+    if (!expected.ok() || !actual.ok()) return;
+    Referee referee(before, after, baseline_.feeds, *expected, options_);
+    for (Row& row : findings.rows) {
+      if (!applies(row) || !expected->front().contains(row.name)) continue;
+      const Verdict verdict = referee.Judge(row.name, *actual, Rigor::kLenient);
+      const auto wrong = std::ranges::find_if(verdict.wrong, [&](size_t i) {
+        return verdict.found[i].errors.rms() >
+               kShareOfError * findings.verdicts.at(row.name).found[i].errors.rms();
+      });
+      if (wrong == verdict.wrong.end()) continue;
+      Fill(verdict, row);
+      Fail(row, "mismatch",
+           fmt::format("case {}: bfloat16 does not explain its error. The figures are from both models in "
+                       "float32, with the "
+                       "same rounded weights",
+                       *wrong + 1));
+      SaveFailingInput(*wrong);
+      const auto found = FindDivergence({before, after, {baseline_.feeds[*wrong]}, {row.name}, options_});
+      if (found.ok() && !result_.divergence) result_.divergence = *found;
+    }
   }
 
   static std::string FirstFault(const Findings& findings) {

@@ -46,6 +46,20 @@ TEST_F(RoundingTest, HoldsBfloat16ToItsOwnRounding) {
   }
 }
 
+TEST_F(RoundingTest, FindsAFaultThatIsSmallerThanBfloat16sRounding) {
+  const Path model = Write(Encoder());
+  const CheckResult result = Compared(model, Fused(WithWeight(model, "gain", Times(1.001F)),
+                                                   {.precision = Precision::kBfloat16, .fuse_all = true}));
+  EXPECT_THAT(result, Not(Passes()));
+  EXPECT_THAT(result.outputs.back().detail, HasSubstr("bfloat16 does not explain"));
+}
+
+TEST_F(RoundingTest, AllowsAWeightToBeBfloat16ForOneReaderOnly) {
+  const Path model = Write(R"(g (int64[N] ids) => (float[N, 64] y) <float[64, 32] table = {}> {
+    rows = Gather(table, ids) head = Transpose(table) y = MatMul(rows, head) })");
+  EXPECT_THAT(Compared(model, Fused(model, {.precision = Precision::kBfloat16, .fuse_all = true})), Passes());
+}
+
 TEST_F(RoundingTest, AllowsForWeightsStoredInFloat16AndNoMore) {
   constexpr std::string_view kText =
       "g (float[N, 64] x) => (float[N, 64] y) <float[64, 64] w = {}, float[64] b = {}> { m = MatMul(x, w) y "

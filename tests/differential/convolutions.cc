@@ -184,8 +184,31 @@ Value Gate(Draft& draft, const Value& x) {
   return Binary(draft, "Mul", x, Unary(draft, "Sigmoid", Conv(draft, mean, {.keep_shape = true})));
 }
 
+// DepthToSpace where the channels allow it, or else SpaceToDepth.
+Value MovedBlocks(Draft& draft, const Value& x) {
+  if (x->rank() != 4 || x->type != Type::kF32) return x;
+  const int64_t size = draft.OneOf({1, 2, 2, 2, 3});
+  const auto [n, c, h, w] = std::tuple(x->dims[0], x->dims[1], x->dims[2], x->dims[3]);
+  Attributes attributes = {{"blocksize", size}};
+  if (c % (size * size) == 0) {
+    const int64_t left = c / (size * size);
+    const bool has_channels_first = draft.opset >= 11 && draft.Chance(50);
+    if (has_channels_first) attributes.push_back({"mode", std::string("CRD")});
+    const Array spread = has_channels_first
+                             ? Transposed(Reshaped(*x, {n, left, size, size, h, w}), {0, 1, 4, 2, 5, 3})
+                             : Transposed(Reshaped(*x, {n, size, size, left, h, w}), {0, 3, 4, 1, 5, 2});
+    return draft.Emit("DepthToSpace", {x}, attributes, x->type,
+                      Reshaped(spread, {n, left, h * size, w * size}));
+  }
+  if (h % size != 0 || w % size != 0) return x;
+  const Array stacked = Transposed(Reshaped(*x, {n, c, h / size, size, w / size, size}), {0, 3, 5, 1, 2, 4});
+  return draft.Emit("SpaceToDepth", {x}, attributes, x->type,
+                    Reshaped(stacked, {n, c * size * size, h / size, w / size}));
+}
+
 Value Layer(Draft& draft, const Value& x, bool quantized) {
   const int64_t kind = draft.Between(0, 99);
+  if (kind < 6) return MovedBlocks(draft, Conv(draft, x, {.quantized = quantized}));
   if (kind < 35) return Activated(draft, Conv(draft, x, {.quantized = quantized}));
   if (kind < 50) return Residual(draft, x, quantized);
   if (kind < 62) return Activated(draft, Conv(draft, x, {Sliding::kTransposed}));

@@ -224,7 +224,12 @@ Value AnyGather(Draft& draft, const Value& x) {
   if (IsFloat(x->type) && draft.Chance(50)) {
     const Value table =
         draft.InputOrConstant(x->type, draft.Data(x->type, {draft.Between(1, 9), x->dims.back()}));
-    return Binary(draft, "Add", Gather(draft, table, 0, {x->dims.begin(), x->dims.end() - 1}), x);
+    Value sum = Binary(draft, "Add", Gather(draft, table, 0, {x->dims.begin(), x->dims.end() - 1}), x);
+    if (x->rank() < 2 || draft.Chance(60)) return sum;
+    // As the head of a language model.
+    if (x->rank() > 2) return MatMul(draft, sum, Transpose(draft, table, {1, 0}));
+    return draft.Emit("Gemm", {sum, table, draft.Scalar(x->type, 0)}, {{"transB", int64_t{1}}}, x->type,
+                      Product(AsFactor(draft, *sum), AsFactor(draft, Transposed(*table, {1, 0}))));
   }
   const int axis = draft.Chance(50) ? 0 : draft.Axis(x);
   return Gather(draft, x, axis, draft.Shape(draft.Between(0, 2), x->dims[axis]));
