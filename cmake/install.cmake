@@ -25,7 +25,7 @@ file(GLOB ort_headers ${ONNX_FUSE_ORT_INCLUDE_DIR}/onnxruntime_*.h)
 install(FILES ${ort_headers} DESTINATION include/onnx_fuse/onnxruntime COMPONENT development)
 
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(onnx_fuse-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(onnx_fuse-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/onnx_fuse-config.cmake ${PROJECT_BINARY_DIR}/onnx_fuse-config-version.cmake
   DESTINATION lib/cmake/onnx_fuse COMPONENT development)
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/onnx-fuse COMPONENT development OPTIONAL)

@@ -16,7 +16,7 @@ jobs:
       - id: fuse
         uses: ./third_party/onnx-fuse
         with:
-          package: wheels/onnx_fuse-0.2.0-py3-none-manylinux_2_28_x86_64.whl
+          package: wheels/onnx_fuse-0.3.0-py3-none-manylinux_2_28_x86_64.whl
           model: model.onnx
           output: deploy/model.onnx
       - env:

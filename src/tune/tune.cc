@@ -38,6 +38,41 @@ Cases Every(size_t step, size_t first, const Cases& all) {
   return some;
 }
 
+int64_t Elements(const inputs::Feed& feed) {
+  int64_t elements = 0;
+  for (const auto& [name, tensor] : feed) elements += tensor.size();
+  return elements;
+}
+
+size_t MedianCase(const std::vector<inputs::Feed>& feeds) {
+  std::vector<size_t> order(feeds.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t index) { return Elements(feeds[index]); });
+  return order[order.size() / 2];
+}
+
+// Ranking takes dozens of runs, and a very long case would be most of each.
+Cases ForRanking(const Cases& all) {
+  constexpr int64_t kLongestOverMedian = 8;
+  const int64_t most = kLongestOverMedian * Elements(all.feeds[MedianCase(all.feeds)]);
+  Cases usual;
+  for (size_t i = 0; i < all.feeds.size(); ++i) {
+    if (Elements(all.feeds[i]) > most) continue;
+    usual.feeds.push_back(all.feeds[i]);
+    usual.expected.push_back(all.expected[i]);
+  }
+  return Every((usual.feeds.size() + kMostRankingCases - 1) / kMostRankingCases, 0, usual);
+}
+
+// Only the layers from `begin` to `end` take the precision.
+Choice OnlyIn(Precision precision, const std::vector<Layer>& layers, size_t begin, size_t end) {
+  Choice choice{precision};
+  for (size_t i = 0; i < layers.size(); ++i) {
+    if (i < begin || i >= end) choice.keep_float.push_back(layers[i].pattern);
+  }
+  return choice;
+}
+
 std::vector<CheckResult::Score> MostStrained(const std::vector<CheckResult::Score>& scores) {
   std::vector<CheckResult::Score> kept;
   for (const CheckResult::Score& score : scores) {
@@ -135,17 +170,6 @@ class Tuner {
     return absl::OkStatus();
   }
 
-  static size_t MedianCase(const std::vector<inputs::Feed>& feeds) {
-    std::vector<size_t> order(feeds.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](size_t index) {
-      int64_t elements = 0;
-      for (const auto& [name, tensor] : feeds[index]) elements += tensor.size();
-      return elements;
-    });
-    return order[order.size() / 2];
-  }
-
   absl::Status Enter(const Choice& choice) {
     ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Variant> variant, workshop_.Build(choice));
     ABSL_ASSIGN_OR_RETURN(Grades grades, workshop_.Grade(*variant, search_));
@@ -214,22 +238,30 @@ class Tuner {
     return workshop_.Grade(*variant, cases);
   }
 
+  // Whether each quarter of the layers misses a gate tenfold on its own. Too few would then be left to gain.
+  absl::StatusOr<bool> IsHopeless(Precision precision, const std::vector<Layer>& layers) const {
+    constexpr size_t kParts = 4;
+    constexpr double kHopelessStrain = 10;
+    if (layers.size() < 4 * kParts) return false;
+    const Cases few = ForRanking(search_);
+    for (size_t part = 0; part < kParts; ++part) {
+      Show(fmt::format("{}, part {} of {} alone", PrecisionName(precision), part + 1, kParts));
+      ABSL_ASSIGN_OR_RETURN(const Grades grades, Try(OnlyIn(precision, layers, layers.size() * part / kParts,
+                                                            layers.size() * (part + 1) / kParts),
+                                                     few));
+      if (grades.strain < kHopelessStrain || std::isinf(grades.strain)) return false;
+    }
+    return true;
+  }
+
   // The layers' patterns, the most sensitive first.
-  absl::StatusOr<std::vector<std::string>> Rank(Precision precision) const {
-    Options plain = workshop_.OptionsFor({Precision::kFloat32});
-    plain.target = Target::kStandard;
-    ABSL_ASSIGN_OR_RETURN(const FuseResult simplified, Fuse(original_.path(), plain));
-    const std::vector<Layer> layers = FindLayers(simplified);
-    const Cases few = Every((search_.feeds.size() + kMostRankingCases - 1) / kMostRankingCases, 0, search_);
+  absl::StatusOr<std::vector<std::string>> Rank(Precision precision, const std::vector<Layer>& layers) const {
+    const Cases few = ForRanking(search_);
     int measured = 0;
     const auto measure = [&](size_t begin, size_t end) -> absl::StatusOr<double> {
       Show(fmt::format("{}, sensitivity {} of at most {}", PrecisionName(precision), ++measured,
                        kRankingMeasurements + 2));
-      Choice choice{precision};
-      for (size_t i = 0; i < layers.size(); ++i) {
-        if (i < begin || i >= end) choice.keep_float.push_back(layers[i].pattern);
-      }
-      ABSL_ASSIGN_OR_RETURN(const Grades grades, Try(choice, few));
+      ABSL_ASSIGN_OR_RETURN(const Grades grades, Try(OnlyIn(precision, layers, begin, end), few));
       return grades.loss;
     };
     std::vector<double> costs(layers.size());
@@ -243,7 +275,18 @@ class Tuner {
   }
 
   absl::Status Rescue(Precision precision) {
-    ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> ranked, Rank(precision));
+    Options plain = workshop_.OptionsFor({Precision::kFloat32});
+    plain.target = Target::kStandard;
+    ABSL_ASSIGN_OR_RETURN(const FuseResult simplified, Fuse(original_.path(), plain));
+    const std::vector<Layer> layers = FindLayers(simplified);
+    ABSL_ASSIGN_OR_RETURN(const bool is_hopeless, IsHopeless(precision, layers));
+    if (is_hopeless) {
+      result_.notes.push_back(
+          fmt::format("No layers were spared in {}: each quarter of them misses a gate tenfold on its own.",
+                      PrecisionName(precision)));
+      return absl::OkStatus();
+    }
+    ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> ranked, Rank(precision, layers));
     const auto sparing = [&](size_t count) {
       return Choice{precision, {ranked.begin(), ranked.begin() + count}};
     };

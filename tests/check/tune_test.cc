@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
 #include "src/inputs/npz.h"
 #include "src/tune/sensitivity.h"
 #include "tests/check/fixture.h"
@@ -85,6 +86,21 @@ TEST_F(TuneTest, SparesTheSensitiveLayerAndWritesWhatPasses) {
   const Path repeated =
       Fused(model, {.precision = *chosen.precision, .fuse_all = true, .keep_float = chosen.keep_float});
   EXPECT_EQ(folder_.Read(repeated.filename().string()), folder_.Read("tuned.onnx"));
+}
+
+TEST_F(TuneTest, DoesNotSearchAPrecisionThatFailsEverywhere) {
+  std::string weights = "float k = {0.05}";
+  std::string layers = "h0 = Identity(x)";
+  for (int i = 0; i < 16; ++i) {
+    absl::StrAppend(&weights, ", float[64, 64] w", i, " = {}");
+    absl::SubstituteAndAppend(&layers, " m$0 = MatMul(h$0, w$0) s$0 = Mul(m$0, k) h$1 = Add(s$0, h$0)", i,
+                              i + 1);
+  }
+  const TuneResult result =
+      Tuned(Write(absl::StrCat("g (float[N, 64] x) => (float[N, 64] h16) <", weights, "> {", layers, "}")),
+            {Metric::kSnr, 100});
+  EXPECT_TRUE(result.chosen);
+  EXPECT_THAT(result.notes, Contains(HasSubstr("No layers were spared in int8")));
 }
 
 TEST_F(TuneTest, WritesNothingIfNothingPasses) {
