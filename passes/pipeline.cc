@@ -18,7 +18,9 @@ Pipeline DefaultPipeline() {
                           /*repeat=*/true};
   // Last, because a fused node is opaque to the passes above. Fusing may bring leftovers side by side.
   const Stage fuse = {.passes = {UseStandardOps(), FuseRegions()}, .repeat = true};
-  return {unpack, simplify, {{StoreFloat16(), QuantizeInt8(), QuantizeInt4(), RoundOperands()}}, fuse};
+  // Weights are tied first, so that they are narrowed once.
+  const Stage narrow = {{TieWeights(), StoreFloat16(), QuantizeInt8(), QuantizeInt4(), RoundOperands()}};
+  return {unpack, simplify, narrow, fuse};
 }
 
 }  // namespace onnx_fuse

@@ -6,7 +6,7 @@
 #include "passes/fuse/attention.h"
 #include "passes/fuse/channels_last.h"
 #include "passes/fuse/runtime_strengths.h"
-#include "passes/fuse/tied_weights.h"
+#include "passes/fuse/tied_lookups.h"
 #include "passes/fuse/weighted.h"
 #include "passes/simplify/match.h"
 

@@ -62,12 +62,16 @@ void ChooseFirstInput(Lowered& lowered, std::vector<int>& input_values) {
 }
 
 bool WidensPackedWeight(const Node& node) {
-  if (!IsRecomputed(node) || node.input(0)->constant() == nullptr) return false;
-  return std::ranges::all_of(node.output()->uses(), [&](const Use& use) {
+  if (!IsRecomputed(node)) return false;
+  const Node* before = node.input(0)->producer();
+  const Value* stored = before != nullptr && IsRecomputed(*before) ? before->input(0) : node.input(0);
+  bool is_packed = stored->constant() != nullptr;
+  ForEachUse(*node.output(), [&](const Use& use) {
     const std::optional<Weighted> product = WeightedOf(*use.node);
-    return product && product->weight == node.input(0) &&
-           (product->kind != Weighted::Kind::kMatMul || product->weight->rank() == 2);
+    is_packed = is_packed && product && product->weight == stored &&
+                (product->kind != Weighted::Kind::kMatMul || stored->rank() == 2);
   });
+  return is_packed;
 }
 
 std::vector<int> RanksOf(const std::vector<Source>& inputs) {

@@ -6,7 +6,7 @@
 
 #include "hwy/base.h"
 #include "passes/fuse/spared.h"
-#include "passes/fuse/tied_weights.h"
+#include "passes/fuse/tied_lookups.h"
 
 namespace onnx_fuse::fuse {
 namespace {

@@ -6,7 +6,8 @@
 namespace onnx_fuse {
 
 Pass UseStandardOps();  // Acts only for Target::kStandard.
-Pass RoundOperands();   // Acts only for Precision::kBfloat16.
+Pass TieWeights();
+Pass RoundOperands();  // Acts only for Precision::kBfloat16.
 Pass SplitAttention();
 Pass FuseRegions();  // Acts only for Target::kFused.
 

@@ -81,7 +81,7 @@ class RegionPlanner {
 
   // Also puts the members in order.
   void AddRecomputed(std::vector<int>& members) {
-    for (size_t i = members.size(); i-- > 0;) {
+    for (size_t i = 0; i < members.size(); ++i) {
       for (const Value* input : candidates_[members[i]].node->inputs()) {
         const Candidate* producer = candidates_.ProducerOf(input);
         if (producer != nullptr && producer->is_recomputed) members.push_back(producer->node->position());

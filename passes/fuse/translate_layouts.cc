@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "passes/fuse/packing.h"
-#include "passes/fuse/tied_weights.h"
+#include "passes/fuse/tied_lookups.h"
 #include "passes/fuse/translate.h"
 #include "passes/simplify/match.h"
 #include "src/ir/operands.h"

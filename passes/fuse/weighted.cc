@@ -48,18 +48,20 @@ bool WidensConstant(const Node& node) {
          node.output()->element_type() == ElementType::kFloat32;
 }
 
-// Folding leaves this where something else reads the constant too.
-bool TransposesWeight(const Node& node) {
-  if (!node.Is("Transpose") || !HasOperands(node) || node.input(0)->constant() == nullptr ||
-      !IsFloat(node.input(0)->element_type()) || Permutation(node) != std::vector<int64_t>{1, 0})
-    return false;
-  const Node* reader = node.output()->sole_consumer();
-  return reader != nullptr && reader->Is("MatMul") && reader->input(0) != node.output();
-}
-
 // The producer of a reader's input, if it is in the same graph.
 const Node* Beside(const Node& reader, const Value* input) {
   return input->producer() != nullptr && &input->graph() == &reader.graph() ? input->producer() : nullptr;
+}
+
+// Folding leaves this where something else reads the constant too.
+bool TransposesWeight(const Node& node) {
+  if (!node.Is("Transpose") || !HasOperands(node) || !IsFloat(node.input(0)->element_type()) ||
+      Permutation(node) != std::vector<int64_t>{1, 0})
+    return false;
+  const Node* before = Beside(node, node.input(0));
+  const Node* reader = node.output()->sole_consumer();
+  return (node.input(0)->constant() != nullptr || (before != nullptr && WidensConstant(*before))) &&
+         reader != nullptr && reader->Is("MatMul") && reader->input(0) != node.output();
 }
 
 // Whether it gives float32 from bytes, with one scale or one for each position on the axis.
@@ -79,8 +81,12 @@ void LookThroughWidening(const Node& node, Weighted& product) {
   const Node* x = Beside(node, product.x);
   const Node* weight = Beside(node, product.weight);
   if (weight == nullptr || product.IsDepthwise()) return;
-  if (WidensConstant(*weight) || TransposesWeight(*weight)) product.weight = weight->input(0);
-  product.transposes_weight |= TransposesWeight(*weight);
+  if (TransposesWeight(*weight)) {
+    product.weight = weight->input(0);
+    product.transposes_weight = true;
+    return LookThroughWidening(node, product);
+  }
+  if (WidensConstant(*weight)) product.weight = weight->input(0);
   const int64_t column_axis = product.kind == Kind::kMatMul && !product.transposes_weight ? 1 : 0;
   if (product.kind == Kind::kConvTranspose || !DequantizesAlong(x, std::nullopt) ||
       !DequantizesAlong(weight, column_axis) || weight->input(0)->constant() == nullptr ||
@@ -152,7 +158,7 @@ bool IsRecomputed(const Node& node) {
 
 bool IsGraphOutput(const Value& value) {
   return value.is_output() || std::ranges::any_of(value.uses(), [](const Use& use) {
-           return IsRecomputed(*use.node) && use.node->output()->is_output();
+           return IsRecomputed(*use.node) && IsGraphOutput(*use.node->output());
          });
 }
 

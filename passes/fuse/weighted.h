@@ -4,7 +4,6 @@
 // Products and convolutions with weights, in whichever way a model spells them.
 
 #include <optional>
-#include <span>
 
 #include "onnx_fuse/graph.h"
 
@@ -52,18 +51,15 @@ bool IsRotation(const Node& node);
 // result computes that itself, so that the stored form is what passes through memory.
 bool IsRecomputed(const Node& node);
 
-// Calls visit(use) for each read of the value, itself or through a recomputed node.
+// Calls visit(use) for each read of the value, itself or through recomputed nodes.
 template <typename Visit>
-void ForEachUse(const Value& value, Visit visit) {
+void ForEachUse(const Value& value, const Visit& visit) {
   for (const Use& use : value.uses()) {
-    if (!IsRecomputed(*use.node)) visit(use);
-    for (const Use& further :
-         IsRecomputed(*use.node) ? std::span(use.node->output()->uses()) : std::span<const Use>())
-      visit(further);
+    IsRecomputed(*use.node) ? ForEachUse(*use.node->output(), visit) : visit(use);
   }
 }
 
-// Whether the value is an output of its graph, itself or through a recomputed node.
+// Whether the value is an output of its graph, itself or through recomputed nodes.
 bool IsGraphOutput(const Value& value);
 
 }  // namespace onnx_fuse::fuse

@@ -40,6 +40,30 @@ TEST(Products, ShareTheirPackedWeightWithALookup) {
   }
 }
 
+TEST(Products, FindTheirWeightInAnEmbeddingThatWasCopied) {
+  constexpr int64_t kRows = 4160;
+  constexpr int64_t kWidth = 64;
+  const auto fused = [&](Precision precision, int last) {
+    std::string table;
+    std::string head;
+    const auto element = [](int64_t row, int64_t column) { return (row * 7 + column * 3) % 11 - 5; };
+    for (int64_t i = 0; i < kRows * kWidth - 1; ++i) {
+      absl::StrAppend(&table, element(i / kWidth, i % kWidth), ",");
+      absl::StrAppend(&head, element(i % kRows, i / kRows), ",");
+    }
+    return Fused(absl::StrCat("g (int64[b, n] ids) => (float[b, n, 4160] y) <float[4160, 64] table = {",
+                              table, "1}, float[64, 4160] head = {", head, last,
+                              "}> { rows = Gather(table, ids)  y = MatMul(rows, head) }"),
+                 {.options = {.precision = precision}});
+  };
+  for (const auto& [precision, bytes] : {std::pair(Precision::kFloat32, 4), {Precision::kFloat16, 2}}) {
+    const FuseResult result = fused(precision, 1);
+    EXPECT_EQ(Outline(result), "<gather> <matmul>");
+    EXPECT_EQ(WeightBytes(result), kRows * kWidth * bytes);
+  }
+  EXPECT_EQ(WeightBytes(fused(Precision::kFloat32, 2)), 2 * kRows * kWidth * 4);
+}
+
 TEST(Products, LeaveAWeightWhoseRowsAreLookedUp) {
   const FuseResult result = AllFused(R"(
     g (int64[n] ids) => (float[n, 32] y) <float[32, 32] table = {}> {

@@ -1,4 +1,4 @@
-#include "passes/fuse/tied_weights.h"
+#include "passes/fuse/tied_lookups.h"
 
 #include "passes/fuse/packing.h"
 

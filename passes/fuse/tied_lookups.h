@@ -1,5 +1,5 @@
-#ifndef ONNX_FUSE_PASSES_FUSE_TIED_WEIGHTS_H_
-#define ONNX_FUSE_PASSES_FUSE_TIED_WEIGHTS_H_
+#ifndef ONNX_FUSE_PASSES_FUSE_TIED_LOOKUPS_H_
+#define ONNX_FUSE_PASSES_FUSE_TIED_LOOKUPS_H_
 
 // A language model often looks its tokens up in the matrix that its last product multiplies by. Both then
 // read one packed weight.
@@ -18,4 +18,4 @@ std::optional<Source> TiedWeightOf(const Node& node, const Options& options);
 
 }  // namespace onnx_fuse::fuse
 
-#endif  // ONNX_FUSE_PASSES_FUSE_TIED_WEIGHTS_H_
+#endif  // ONNX_FUSE_PASSES_FUSE_TIED_LOOKUPS_H_
