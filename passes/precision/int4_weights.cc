@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
+
+#include "hwy/base.h"
 
 namespace onnx_fuse {
 namespace {
@@ -22,7 +23,6 @@ constexpr int64_t kVectorsAtOnce = 16;
 using Lanes = std::array<float, kVectorsAtOnce>;
 using Blocks = std::array<Lanes, kInt4Block>;
 
-float Widened(uint16_t half) { return std::bit_cast<float>(uint32_t{half} << 16); }
 float Inverse(float scale) { return std::abs(scale) > kSmallestScale ? 1 / scale : 0; }
 
 // The nearest of -8 to 7, for a number that is not huge.
@@ -109,7 +109,7 @@ bool IsFinite(const Blocks& x) {
       x, [](const Lanes& row) { return std::ranges::all_of(row, [](float v) { return std::isfinite(v); }); });
 }
 
-void WriteCodes(const Matrix& matrix, std::span<const uint16_t> scales, const Tensor::Sink& sink) {
+void WriteCodes(const Matrix& matrix, std::span<const hwy::bfloat16_t> scales, const Tensor::Sink& sink) {
   constexpr int64_t kBlockBytes = kInt4Block / 2;
   std::string bytes;
   for (int64_t first = 0; first < matrix.vectors(); first += kVectorsAtOnce) {
@@ -117,7 +117,7 @@ void WriteCodes(const Matrix& matrix, std::span<const uint16_t> scales, const Te
     for (int64_t block = 0; block < matrix.blocks(); ++block) {
       const Blocks x = matrix.Read(first, block);
       for (int64_t i = 0; i < matrix.CountFrom(first); ++i) {
-        const float factor = Inverse(Widened(scales[(first + i) * matrix.blocks() + block]));
+        const float factor = Inverse(hwy::F32FromBF16(scales[(first + i) * matrix.blocks() + block]));
         const auto code = [&](int64_t k) { return static_cast<int>(Level(x[k][i] * factor) + kZero); };
         for (int64_t k = 0; k < kBlockBytes; ++k)
           bytes[(i * matrix.blocks() + block) * kBlockBytes + k] =
@@ -134,7 +134,7 @@ std::optional<Int4Weights> QuantizeInBlocks(const Tensor& tensor, bool by_rows,
                                             const std::vector<float>& importance) {
   const Matrix matrix(tensor, by_rows);
   // Kept, because the search is the slow part.
-  const auto scales = std::make_shared<std::vector<uint16_t>>(matrix.vectors() * matrix.blocks());
+  const auto scales = std::make_shared<std::vector<hwy::bfloat16_t>>(matrix.vectors() * matrix.blocks());
   bool is_finite = true;
   for (int64_t first = 0; is_finite && first < matrix.vectors(); first += kVectorsAtOnce) {
     for (int64_t block = 0; block < matrix.blocks(); ++block) {
@@ -142,15 +142,14 @@ std::optional<Int4Weights> QuantizeInBlocks(const Tensor& tensor, bool by_rows,
       is_finite = is_finite && IsFinite(x);
       const Lanes chosen = ChooseScales(x, &importance[block * kInt4Block]);
       for (int64_t i = 0; i < matrix.CountFrom(first); ++i)
-        (*scales)[(first + i) * matrix.blocks() + block] =
-            (std::bit_cast<uint32_t>(chosen[i]) + 0x8000) >> 16;
+        (*scales)[(first + i) * matrix.blocks() + block] = hwy::BF16FromF32(chosen[i]);
     }
   }
   tensor.Evict();
   if (!is_finite) return std::nullopt;
   const auto write_scales = [scales](const Tensor::Sink& sink) {
     std::vector<float> wide(scales->size());
-    std::ranges::transform(*scales, wide.begin(), Widened);
+    std::ranges::transform(*scales, wide.begin(), hwy::F32FromBF16);
     sink({reinterpret_cast<const char*>(wide.data()), wide.size() * sizeof(float)});
   };
   return Int4Weights{

@@ -33,7 +33,8 @@ std::vector<double> LogProbabilities(Row row, bool is_distribution) {
   const double largest = std::ranges::max(logs);
   double sum = 0;
   for (const double log : logs) sum += std::exp(log - largest);
-  for (double& log : logs) log -= largest + std::log(sum);
+  const double normalizer = largest + std::log(sum);
+  for (double& log : logs) log -= normalizer;
   return logs;
 }
 

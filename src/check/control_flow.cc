@@ -1,6 +1,7 @@
 #include "src/check/control_flow.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "fmt/format.h"
@@ -18,57 +19,107 @@ const Node* FindNode(const Execution& execution, const std::string& name) {
   return found == nodes.end() ? nullptr : *found;
 }
 
+bool GivesAsItIs(const Execution& execution, const std::string& name) {
+  return std::ranges::any_of(execution.subject().model().graph().outputs(), [&](const Value* output) {
+    return output->name() == name && (output->producer() == nullptr || output->constant() != nullptr);
+  });
+}
+
 // Both models, opened at a node.
 class Interior {
  public:
   Interior(const Inquiry& outer, const Node& control) : outer_(outer), control_(control) {}
+  Interior(const Interior&) = delete;
 
   absl::Status Open(const Edit& of_original, const Edit& of_candidate) {
     ABSL_ASSIGN_OR_RETURN(original_, outer_.original.subject().Edited(of_original));
     ABSL_ASSIGN_OR_RETURN(candidate_, outer_.candidate.subject().Edited(of_candidate));
+    original_run_ = outer_.original.On(original_);
+    candidate_run_ = outer_.candidate.On(candidate_);
     return absl::OkStatus();
   }
 
-  // NotFound if nothing differs, and OutOfRange if something before the opened nodes does.
-  absl::StatusOr<Divergence> Search(const inputs::Feed& feed, std::string_view where) const {
-    const Execution original = outer_.original.On(original_);
-    const Execution candidate = outer_.candidate.On(candidate_);
-    Inquiry inquiry{original, candidate, {feed}, {}, outer_.options};
+  // Opens the branch that both take, and returns its description.
+  absl::StatusOr<std::string> OpenTakenBranch(const Node& before) {
+    ABSL_ASSIGN_OR_RETURN(const bool condition, ConditionOf(before, outer_.original));
+    if (ConditionOf(control_, outer_.candidate).value_or(!condition) != condition)
+      return absl::NotFoundError("they take different branches");
+    ABSL_RETURN_IF_ERROR(Open(OpenBranch(before.name(), condition), OpenBranch(control_.name(), condition)));
+    return condition ? "the then branch" : "the else branch";
+  }
+
+  Inquiry Inquire(const inputs::Feed& feed) const {
+    Inquiry inquiry{*original_run_, *candidate_run_, {feed}, {}, outer_.options};
     for (const Value* output : candidate_.model().graph().outputs())
       inquiry.outputs.push_back(output->name());
-    ABSL_ASSIGN_OR_RETURN(Divergence found, FindDivergence(inquiry));
-    const auto holds = [&](const Graph* graph) {
+    return inquiry;
+  }
+
+  bool Holds(const Divergence& found) const {
+    return std::ranges::any_of(control_.subgraphs(), [&](const Graph* graph) {
       return std::ranges::count(graph->nodes(), found.node, &Node::name) > 0;
-    };
-    if (std::ranges::none_of(control_.subgraphs(), holds)) return absl::OutOfRangeError(found.node);
-    found = LookInside(inquiry, found);
+    });
+  }
+
+  Divergence Locate(Divergence found, std::string_view where) const {
     found.detail =
         fmt::format("in {} of {} {}, {}", where, control_.op_type(), control_.name(), found.detail);
     return found;
   }
 
+  // NotFound if nothing differs, and OutOfRange if something before the opened nodes does.
+  absl::StatusOr<Divergence> Search(const inputs::Feed& feed, std::string_view where) const {
+    const Inquiry inquiry = Inquire(feed);
+    ABSL_ASSIGN_OR_RETURN(const Divergence found, FindDivergence(inquiry));
+    if (!Holds(found)) return absl::OutOfRangeError(found.node);
+    return Locate(LookInside(inquiry, found), where);
+  }
+
  private:
+  absl::StatusOr<bool> ConditionOf(const Node& choice, const Execution& execution) const {
+    const std::string& name = choice.input(0)->name();
+    ABSL_ASSIGN_OR_RETURN(const Outputs outputs,
+                          execution.With(ExposeValues({name})).Run(outer_.feeds.front()));
+    return outputs.at(name).front().ToScalar() != 0;
+  }
+
   const Inquiry& outer_;
   const Node& control_;
   Subject original_;
   Subject candidate_;
+  std::optional<Execution> original_run_;
+  std::optional<Execution> candidate_run_;
 };
 
-absl::StatusOr<bool> ConditionOf(const Node& choice, const Execution& execution, const inputs::Feed& feed) {
-  const std::string& name = choice.input(0)->name();
-  ABSL_ASSIGN_OR_RETURN(const Outputs outputs, execution.With(ExposeValues({name})).Run(feed));
-  return outputs.at(name).front().ToScalar() != 0;
+absl::StatusOr<Divergence> SearchBranch(const Inquiry& inquiry, const Node& before, const Node& after) {
+  Interior interior(inquiry, after);
+  ABSL_ASSIGN_OR_RETURN(const std::string branch, interior.OpenTakenBranch(before));
+  return interior.Search(inquiry.feeds.front(), branch);
 }
 
-absl::StatusOr<Divergence> SearchBranch(const Inquiry& inquiry, const Node& before, const Node& after) {
-  const inputs::Feed& feed = inquiry.feeds.front();
-  ABSL_ASSIGN_OR_RETURN(const bool condition, ConditionOf(before, inquiry.original, feed));
-  if (ConditionOf(after, inquiry.candidate, feed).value_or(!condition) != condition)
-    return absl::NotFoundError("they take different branches");
-  Interior interior(inquiry, after);
-  ABSL_RETURN_IF_ERROR(
-      interior.Open(OpenBranch(before.name(), condition), OpenBranch(after.name(), condition)));
-  return interior.Search(feed, condition ? "the then branch" : "the else branch");
+// Puts the stages within each unstable If in its place.
+absl::Status SplitUnstable(const Inquiry& inquiry, Referee::Rigor rigor, Stages& stages) {
+  for (const Divergence& unstable : std::exchange(stages.unstable, {})) {
+    if (stages.first_wrong) break;
+    const Node* before = FindNode(inquiry.original, unstable.original_node);
+    const Node* after = FindNode(inquiry.candidate, unstable.node);
+    if (before == nullptr || after == nullptr || !before->Is("If") || !after->Is("If"))
+      return absl::OutOfRangeError("node " + unstable.node + " alone is unstable");
+    Interior interior(inquiry, *after);
+    ABSL_ASSIGN_OR_RETURN(const std::string branch, interior.OpenTakenBranch(*before));
+    Inquiry within = interior.Inquire(inquiry.feeds.front());
+    // The If's own stage has judged the outputs that are constants or inputs.
+    std::erase_if(within.outputs, [&](const std::string& name) {
+      return GivesAsItIs(within.original, name) || GivesAsItIs(within.candidate, name);
+    });
+    ABSL_ASSIGN_OR_RETURN(Stages inner, CompareStages(within, INFINITY, rigor));
+    std::erase_if(inner.unstable, [&](const Divergence& node) { return !interior.Holds(node); });
+    ABSL_RETURN_IF_ERROR(SplitUnstable(within, rigor, inner));
+    stages.count += inner.count;
+    stages.KeepIfNearer(std::move(inner.nearest));
+    if (inner.first_wrong) stages.first_wrong = interior.Locate(*inner.first_wrong, branch);
+  }
+  return absl::OkStatus();
 }
 
 // Doubles the iteration until it is past the first wrong one, and then bisects.
@@ -102,6 +153,13 @@ Divergence LookInside(const Inquiry& inquiry, const Divergence& outer) {
   };
   return iterates(before) && iterates(after) ? SearchIterations(inquiry, *before, *after).value_or(outer)
                                              : outer;
+}
+
+absl::StatusOr<Stages> CompareStagesInBranches(const Inquiry& inquiry, double rounding,
+                                               Referee::Rigor rigor) {
+  ABSL_ASSIGN_OR_RETURN(Stages stages, CompareStages(inquiry, rounding, rigor));
+  ABSL_RETURN_IF_ERROR(SplitUnstable(inquiry, rigor, stages));
+  return stages;
 }
 
 }  // namespace onnx_fuse::check

@@ -10,6 +10,10 @@ namespace onnx_fuse::check {
 // models.
 CheckResult::Divergence LookInside(const Inquiry& inquiry, const CheckResult::Divergence& outer);
 
+// As CompareStages, but an If whose stage is unstable is taken apart into the stages of its branch. Fails if
+// any other stage is unstable, and none is wrong.
+absl::StatusOr<Stages> CompareStagesInBranches(const Inquiry& inquiry, double rounding, Referee::Rigor rigor);
+
 }  // namespace onnx_fuse::check
 
 #endif  // ONNX_FUSE_SRC_CHECK_CONTROL_FLOW_H_

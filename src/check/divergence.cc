@@ -130,14 +130,15 @@ absl::StatusOr<Stages> CompareCutAt(const Inquiry& inquiry, const SharedTensors&
     const std::string computed = ComputedName(value->name());
     if (!cuts.contains(value->name()) || actual[0].at(computed) == expected[0].at(computed)) continue;
     Verdict verdict = referee.Judge(computed, actual, rigor);
-    if (!verdict.unstable.empty() && !stages.first_wrong)
-      return absl::OutOfRangeError("node " + value->producer()->name() + " alone is unstable");
+    if (!verdict.unstable.empty()) {
+      if (stages.unstable.empty() || stages.unstable.back().node != value->producer()->name())
+        stages.unstable.push_back(shared.Blame(*value, ""));
+      continue;
+    }
     if (!verdict.wrong.empty()) wrong.push_back(value->name());
     if (stages.first_wrong) continue;
     if (!verdict.wrong.empty()) stages.first_wrong = shared.Blame(*value, verdict.fault);
-    const Verdict::Bounded& kept = stages.nearest.rms;
-    if (stages.first_wrong || verdict.rms.error * kept.limit >= kept.error * verdict.rms.limit)
-      stages.nearest = std::move(verdict);
+    stages.KeepIfNearer(std::move(verdict));
   }
   return stages;
 }
@@ -209,6 +210,12 @@ std::optional<InnerFault> CompareLastLayers(const Inquiry& inquiry) {
     if (verdict.wrong.empty()) return std::nullopt;
   }
   return InnerFault{earliest->name(), verdict};
+}
+
+void Stages::KeepIfNearer(Verdict verdict) {
+  if (!verdict.wrong.empty() ||
+      verdict.rms.error * nearest.rms.limit >= nearest.rms.error * verdict.rms.limit)
+    nearest = std::move(verdict);
 }
 
 absl::StatusOr<Stages> CompareStages(const Inquiry& inquiry, double rounding, Referee::Rigor rigor) {

@@ -15,7 +15,7 @@ namespace onnx_fuse::check {
 struct Inquiry {
   const Execution& original;
   const Execution& candidate;
-  std::vector<inputs::Feed> feeds;  // Only CompareLastLayers takes several.
+  std::vector<inputs::Feed> feeds;  // FindDivergence and CompareStages take one.
   std::vector<std::string> outputs;
   const CheckOptions& options;
 };
@@ -39,11 +39,14 @@ struct Stages {
   int count = 0;
   Verdict nearest;  // Of the stage that is wrong, or else of the one that comes nearest to its limit.
   std::optional<CheckResult::Divergence> first_wrong;
+  std::vector<CheckResult::Divergence> unstable;  // The nodes whose own stage rounding upsets.
+
+  void KeepIfNearer(Verdict verdict);
 };
 
 // Computes each tensor from the original's values of those before it, so that no error can grow on the way,
 // and none can hide in the rounding of the rest. `rounding` is the RMS error that the outputs have by that
-// alone, or infinity if it upsets them. Fails if it upsets a single stage.
+// alone, or infinity if it upsets them.
 absl::StatusOr<Stages> CompareStages(const Inquiry& inquiry, double rounding, Referee::Rigor rigor);
 
 }  // namespace onnx_fuse::check

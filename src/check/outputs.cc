@@ -1,7 +1,6 @@
 #include "src/check/outputs.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "fmt/format.h"
 #include "fmt/ranges.h"
@@ -9,10 +8,10 @@
 #include "src/check/control_flow.h"
 #include "src/check/divergence.h"
 #include "src/check/edits.h"
+#include "src/check/findings.h"
 #include "src/check/gates.h"
+#include "src/check/inner_checks.h"
 #include "src/check/referee.h"
-#include "src/check/unrounded.h"
-#include "src/document/document.h"
 #include "src/inputs/npz.h"
 #include "src/io/staging.h"
 
@@ -20,51 +19,27 @@ namespace onnx_fuse::check {
 namespace {
 
 using Rigor = Referee::Rigor;
-using Row = CheckResult::Output;
-
-// An original that magnifies float32's rounding past this leaves room for faults to hide in.
-constexpr double kNoisy = 1e-4;
 
 struct Mode {
   std::string name;
+  Arithmetic arithmetic;
   std::filesystem::path library;
 
   std::string Label(std::string_view step) const {
-    return name == "standard" ? std::string(step) : fmt::format("{} ({})", step, name);
+    return arithmetic == Arithmetic::kStandard ? std::string(step) : fmt::format("{} ({})", step, name);
   }
 };
 
 absl::StatusOr<std::vector<Mode>> ModesOf(const Subject& subject, const CheckOptions& options) {
   ABSL_ASSIGN_OR_RETURN(const std::filesystem::path library, LibraryFor(subject, options.ops_library));
-  if (library.empty()) return std::vector<Mode>{{"standard"}};
-  return std::vector<Mode>{{"kernels", library}, {"function bodies"}};
+  if (library.empty()) return std::vector<Mode>{{"standard", Arithmetic::kStandard}};
+  return std::vector<Mode>{{"kernels", Arithmetic::kKernels, library},
+                           {"function bodies", Arithmetic::kBodies}};
 }
 
 void AddRunStep(const Mode& mode, const absl::Status& status, CheckResult& result) {
   result.steps.emplace_back(mode.Label("runs"), status.ok(),
                             status.ok() ? "loads and runs on every input" : std::string(status.message()));
-}
-
-void Fill(const Verdict& verdict, Row& row) {
-  for (size_t i = 0; i < verdict.found.size(); ++i) {
-    if (std::ranges::count(verdict.unstable, i) > 0) continue;
-    row.max_absolute_error = std::max(row.max_absolute_error, verdict.found[i].max_absolute);
-    row.max_relative_error = std::max(row.max_relative_error, verdict.found[i].max_relative);
-    row.cosine_similarity = std::min(row.cosine_similarity, verdict.found[i].cosine);
-  }
-  row.atol = verdict.atol;
-  row.rtol = verdict.rtol;
-  row.rms_error = verdict.rms.error;
-  row.rms_limit = verdict.rms.limit;
-  row.peak_error = verdict.peak.error;
-  row.peak_limit = verdict.peak.limit;
-  row.rounding = verdict.rounding;
-}
-
-void Fail(Row& row, std::string status, std::string detail) {
-  row.passed = false;
-  row.status = std::move(status);
-  row.detail = std::move(detail);
 }
 
 class Judge {
@@ -104,12 +79,6 @@ class Judge {
   }
 
  private:
-  struct Findings {
-    std::vector<Row> rows;
-    std::vector<CheckResult::Score> scores;
-    std::map<std::string, Verdict> verdicts;  // Of the outputs that no gate applies to.
-  };
-
   bool is_alone() const { return &original_.subject() == &candidate_; }
 
   // Whether the candidate is a quantized form of the original, which no tolerance suits.
@@ -127,10 +96,6 @@ class Judge {
             PinSeeds(candidate_, original_.subject(), candidate_)};
   }
 
-  Traits TraitsOf(const std::string& value) const {
-    return original_.subject().traits().Of(value) |= candidate_.traits().Of(value);
-  }
-
   absl::Status RunMode(const Mode& mode) {
     const Execution execution = ExecutionIn(mode);
     const bool is_baseline = is_alone() && mode.library.empty();
@@ -142,9 +107,9 @@ class Judge {
     if (is_baseline || (is_alone() && !result_.passed())) return absl::OkStatus();
 
     Findings findings = Assess(mode, actual, Rigor::kStrict);
-    if (mode.name != "function bodies") CompareBeforeSmallOutputs(execution, findings);
-    CompareInStages(mode, execution, findings);
-    if (mode.name == "function bodies") CompareWithoutRounding(execution, findings);
+    InnerChecks inner({original_, execution, baseline_.feeds, names_, options_}, findings,
+                      result_.divergence);
+    if (const std::optional<size_t> wrong = inner.Run(mode.arithmetic)) SaveFailingInput(*wrong);
     if (is_alone()) {
       const std::string fault = FirstFault(findings);
       result_.steps.emplace_back("kernels", fault.empty(),
@@ -158,7 +123,8 @@ class Judge {
   }
 
   Row NewRow(const std::string& name, const Mode& mode, std::string status) const {
-    const Traits traits = TraitsOf(name);
+    Traits traits = original_.subject().traits().Of(name);
+    traits |= candidate_.traits().Of(name);
     Grade grade = traits.grade();
     for (const Tensor& tensor : baseline_.outputs.front().at(name))
       grade = std::max(grade, GradeOf(tensor.type()));
@@ -207,132 +173,6 @@ class Judge {
       }
     }
     return findings;
-  }
-
-  static void Conclude(const Verdict& verdict, Row& row) {
-    Fill(verdict, row);
-    int64_t elements = 0;
-    int64_t nans = 0;
-    for (const Comparison& found : verdict.found) {
-      elements += found.elements;
-      nans += found.nans;
-    }
-    if (!verdict.wrong.empty()) {
-      Fail(row, "mismatch", fmt::format("case {}: {}", verdict.wrong.front() + 1, verdict.fault));
-    } else if (elements == 0) {
-      row.detail = "it is empty in every case, so only its shape was compared";
-    } else if (nans == elements) {
-      Fail(row, "inconclusive", "the original gives only NaN; give inputs that suit it with --inputs");
-    }
-  }
-
-  void CompareBeforeSmallOutputs(const Execution& candidate, Findings& findings) {
-    constexpr int kMostOutputs = 4;  // Each costs a check of its own, and they mostly share their layers.
-    if (options_.atol || options_.rtol) return;
-    int tried = 0;
-    for (Row& row : findings.rows) {
-      const auto verdict = findings.verdicts.find(row.name);
-      if (!row.passed || verdict == findings.verdicts.end() || row.max_absolute_error == 0) continue;
-      if (verdict->second.found.front().elements >= kFewValues || ++tried > kMostOutputs) continue;
-      const std::optional<InnerFault> fault =
-          CompareLastLayers({original_, candidate, baseline_.feeds, {row.name}, options_});
-      if (!fault) continue;
-      verdict->second.wrong = fault->verdict.wrong;
-      Fill(fault->verdict, row);
-      Fail(row, "mismatch",
-           fmt::format(
-               "it has too few values to show a small fault, but the layers before it differ. The figures "
-               "are those of {}, in case {}: {}",
-               fault->tensor, fault->verdict.wrong.front() + 1, fault->verdict.fault));
-    }
-  }
-
-  // Looks inside, for faults that these inputs do not carry to the outputs, or that the rounding there hides.
-  void CompareInStages(const Mode& mode, const Execution& candidate, Findings& findings) {
-    if (options_.atol || options_.rtol) return;
-    std::vector<std::string> outputs;
-    std::optional<size_t> unstable_case;
-    double rounding = 0;
-    for (const auto& [name, verdict] : findings.verdicts) {
-      const bool is_noisy = verdict.rounding > kNoisy && TraitsOf(name).grade() <= Grade::kFloat32;
-      const bool differs =
-          std::ranges::any_of(verdict.found, [](const Comparison& one) { return one.errors.peak > 0; });
-      // A kernel may round more than its function body, so only the body is held to a stage's own rounding.
-      const bool is_worthwhile = !verdict.unstable.empty() || is_noisy || (differs && mode.library.empty());
-      if (!verdict.wrong.empty() || !is_worthwhile) continue;
-      outputs.push_back(name);
-      rounding = verdict.unstable.empty() ? std::max(rounding, verdict.rounding) : INFINITY;
-      if (!unstable_case && !verdict.unstable.empty()) unstable_case = verdict.unstable.front();
-    }
-    if (outputs.empty() || (result_.divergence && !unstable_case)) return;
-    const size_t index = unstable_case.value_or(0);
-    const Inquiry inquiry{original_, candidate, {baseline_.feeds[index]}, outputs, options_};
-    const absl::StatusOr<Stages> stages =
-        CompareStages(inquiry, rounding, mode.library.empty() ? Rigor::kAmongMany : Rigor::kLenient);
-    for (Row& row : findings.rows) {
-      if (std::ranges::count(outputs, row.name) == 0 || !row.passed) continue;
-      const size_t unstable = findings.verdicts[row.name].unstable.size();
-      const std::string upset = "rounding alone upsets the original in " + document::Plural(unstable, "case");
-      if (stages.ok() && stages->first_wrong) {
-        Fail(row, "mismatch",
-             fmt::format(
-                 "case {}: the figures are those of tensor {}, computed from the original's values before it",
-                 index + 1, stages->first_wrong->tensor));
-        Fill(stages->nearest, row);
-      } else if (stages.ok() && unstable > 0) {
-        row.detail = fmt::format("{}, so case {} was compared in {}, each from the original's values", upset,
-                                 index + 1, document::Plural(stages->count, "stage"));
-        if (unstable == baseline_.feeds.size()) Fill(stages->nearest, row);
-      } else if (unstable > 0) {
-        Fail(row, "inconclusive",
-             fmt::format("{}, and {}; give inputs that suit it with --inputs, or a tolerance", upset,
-                         stages.status().message()));
-      }
-    }
-    if (!stages.ok() || !stages->first_wrong) return;
-    if (!result_.divergence) result_.divergence = LookInside(inquiry, *stages->first_wrong);
-    SaveFailingInput(index);
-  }
-
-  void CompareWithoutRounding(const Execution& candidate, Findings& findings) {
-    // Folding may have put an unrounded weight into another constant, which leaves far less than this.
-    constexpr double kShareOfError = 0.25;
-    const auto applies = [&](const Row& row) {
-      return row.passed && findings.verdicts.contains(row.name) && TraitsOf(row.name).bfloat16_products &&
-             original_.subject().traits().Of(row.name).grade() == Grade::kFloat32;
-    };
-    if (options_.atol || options_.rtol || std::ranges::none_of(findings.rows, applies)) return;
-    const std::optional<Unrounded> both = WithoutRounding(original_.subject(), candidate_);
-    if (!both) return;
-    const Execution before = original_.On(both->original);
-    const Execution after = candidate.On(both->candidate);
-    const absl::StatusOr<Runs> expected = before.RunAll(baseline_.feeds);
-    const absl::StatusOr<Runs> actual = after.RunAll(baseline_.feeds);
-    if (!expected.ok() || !actual.ok()) return;
-    Referee referee(before, after, baseline_.feeds, *expected, options_);
-    for (Row& row : findings.rows) {
-      if (!applies(row) || !expected->front().contains(row.name)) continue;
-      const Verdict verdict = referee.Judge(row.name, *actual, Rigor::kLenient);
-      const auto wrong = std::ranges::find_if(verdict.wrong, [&](size_t i) {
-        return verdict.found[i].errors.rms() >
-               kShareOfError * findings.verdicts.at(row.name).found[i].errors.rms();
-      });
-      if (wrong == verdict.wrong.end()) continue;
-      Fill(verdict, row);
-      Fail(row, "mismatch",
-           fmt::format("case {}: bfloat16 does not explain its error. The figures are from both models in "
-                       "float32, with the "
-                       "same rounded weights",
-                       *wrong + 1));
-      SaveFailingInput(*wrong);
-      const auto found = FindDivergence({before, after, {baseline_.feeds[*wrong]}, {row.name}, options_});
-      if (found.ok() && !result_.divergence) result_.divergence = *found;
-    }
-  }
-
-  static std::string FirstFault(const Findings& findings) {
-    const auto row = std::ranges::find(findings.rows, false, &Row::passed);
-    return row == findings.rows.end() ? "" : fmt::format("output {}: {}", row->name, row->detail);
   }
 
   void Diagnose(const Execution& candidate, const Findings& findings) {

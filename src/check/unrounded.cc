@@ -23,16 +23,16 @@ T Read(const char* bytes) {
   return value;
 }
 
-// Calls visit(bits) with each element of a float32 or bfloat16 tensor, as bfloat16.
+// Calls visit with each element of a float32 or bfloat16 tensor, rounded to bfloat16.
 template <typename Visit>
 void ForEachRounded(const Tensor& tensor, Visit visit) {
   const std::string_view bytes = tensor.bytes();
   const size_t width = BitWidth(tensor.type()) / 8;
   for (size_t at = 0; at < bytes.size(); at += width) {
     if (tensor.type() == ElementType::kBfloat16) {
-      visit(Read<uint16_t>(&bytes[at]));
+      visit(hwy::F32FromBF16(Read<hwy::bfloat16_t>(&bytes[at])));
     } else {
-      visit(hwy::BitCastScalar<uint16_t>(hwy::BF16FromF32(Read<float>(&bytes[at]))));
+      visit(hwy::F32FromBF16(hwy::BF16FromF32(Read<float>(&bytes[at]))));
     }
   }
 }
@@ -40,14 +40,14 @@ void ForEachRounded(const Tensor& tensor, Visit visit) {
 // Neither the order of the elements nor padding with zeros changes it.
 size_t Fingerprint(const Tensor& tensor) {
   size_t sum = 0;
-  ForEachRounded(tensor, [&](uint16_t bits) { sum += bits == 0 ? 0 : absl::HashOf(bits); });
+  ForEachRounded(tensor, [&](float x) { sum += x == 0 ? 0 : absl::HashOf(x); });
   return sum;
 }
 
 Tensor RoundedAsFloat32(const Tensor& tensor) {
-  std::vector<uint32_t> elements;
+  std::vector<float> elements;
   elements.reserve(tensor.size());
-  ForEachRounded(tensor, [&](uint16_t bits) { elements.push_back(uint32_t{bits} << 16); });
+  ForEachRounded(tensor, [&](float x) { elements.push_back(x); });
   return Tensor::From(ElementType::kFloat32, tensor.dims(), elements);
 }
 

@@ -34,6 +34,14 @@ int PositionAxis(const Value& cache) {
 
 bool IsOfEncoder(const Input& input) { return absl::StrContainsIgnoreCase(input.value->name(), "encoder"); }
 
+bool IsLengthOfEncoder(const Dim& length, const std::vector<Input>& inputs) {
+  return !length.HasUnknown() && std::ranges::any_of(inputs, [&](const Input& input) {
+    const int rank = input.value->rank();
+    return IsOfEncoder(input) && (rank == 2 || rank == 3) &&
+           (*input.value->shape())[1].ToString() == length.ToString();
+  });
+}
+
 bool IsMask(const Input& input) {
   return !IsOfEncoder(input) &&
          (input.role == Role::kMask || input.role == Role::kPaddingMask || input.role == Role::kAdditiveMask);
@@ -109,14 +117,16 @@ std::optional<Decoder> Decoder::Of(const Model& model) {
     const Value& value = *input.value;
     const auto output = outputs.find(Stem(value));
     if (output == outputs.end() || &input == tokens || value.rank() < 3 || PositionAxis(value) < 0) continue;
-    decoder.caches_.push_back({&value, output->second->name(), PositionAxis(value)});
+    const int axis = PositionAxis(value);
+    decoder.caches_.push_back(
+        {&value, output->second->name(), axis, !IsLengthOfEncoder((*value.shape())[axis], decoder.inputs_)});
   }
   return decoder.caches_.empty() ? std::nullopt : std::optional(std::move(decoder));
 }
 
 void Decoder::AskForPrompt(Constraints& constraints) const {
   for (const Cache& cache : caches_) {
-    if (constraints.dims.contains((*cache.input->shape())[cache.axis].ToString())) continue;
+    if (!cache.grows || constraints.dims.contains((*cache.input->shape())[cache.axis].ToString())) continue;
     std::vector<int64_t>& shape =
         constraints.shapes.try_emplace(cache.input->name(), cache.input->rank(), -1).first->second;
     if (cache.axis < shape.size() && shape[cache.axis] < 0) shape[cache.axis] = 0;
@@ -130,7 +140,9 @@ bool Decoder::IsPrompt(const Shapes& shapes) const {
     return shape->second[axis];
   };
   const std::optional<int64_t> length = size_of(tokens_.value, 1);
-  const auto is_empty = [&](const Cache& cache) { return size_of(cache.input, cache.axis).value_or(0) == 0; };
+  const auto is_empty = [&](const Cache& cache) {
+    return !cache.grows || size_of(cache.input, cache.axis).value_or(0) == 0;
+  };
   const auto covers_more = [&](const Input& input) {
     return IsMask(input) && length && size_of(input.value, input.value->rank() - 1) > length;
   };

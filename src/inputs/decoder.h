@@ -17,7 +17,7 @@ class Decoder {
   // Not set unless the model takes tokens, and an input of a dynamic length has a namesake among the outputs.
   static std::optional<Decoder> Of(const Model& model);
 
-  // Empties the caches whose length is still open.
+  // Empties the growing caches whose length is still open.
   void AskForPrompt(Constraints& constraints) const;
   // Whether nothing comes before these tokens, as far as the shapes are given.
   bool IsPrompt(const Shapes& shapes) const;
@@ -29,7 +29,8 @@ class Decoder {
   struct Cache {
     const Value* input;
     std::string output;
-    int axis;  // Of the positions.
+    int axis;    // Of the positions.
+    bool grows;  // An encoder's keys do not: they may be as long as its states from the start.
   };
 
   Tensor NextTokens(const Tensor& tokens, const Outputs& outputs) const;

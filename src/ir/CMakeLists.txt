@@ -4,4 +4,4 @@ onnx_fuse_module(ir
     math_rules.cc metadata.cc onnx_rules.cc operands.cc print.cc reshape_rule.cc rewriter.cc size_meetings.cc tensor.cc tensor_proto.cc type.cc
     verify.cc
   DEPS absl::flat_hash_map absl::flat_hash_set absl::overload absl::status_macros absl::statusor absl::strings
-    fmt::fmt ONNX::onnx  ONNX::onnx_proto protobuf::libprotobuf)
+    fmt::fmt hwy::hwy ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)

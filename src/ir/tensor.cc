@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
 #include <cstring>
 #include <stdexcept>
 #include <utility>
+
+#include "hwy/base.h"
 
 namespace onnx_fuse {
 namespace {
@@ -42,14 +43,6 @@ constexpr size_t kStreamChunk = size_t{8} << 20;
 void DropPages(std::string_view bytes) {
   const size_t misalignment = reinterpret_cast<uintptr_t>(bytes.data()) % sysconf(_SC_PAGESIZE);
   madvise(const_cast<char*>(bytes.data() - misalignment), bytes.size() + misalignment, MADV_DONTNEED);
-}
-
-double HalfToDouble(uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  double magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
-  return (bits >> 15) != 0 ? -magnitude : magnitude;
 }
 
 template <typename Out, typename In, typename Convert = std::identity>
@@ -209,10 +202,9 @@ std::optional<std::vector<double>> Tensor::ToDoubles() const {
     case ElementType::kFloat64:
       return Decode<double, double>(bytes());
     case ElementType::kFloat16:
-      return Decode<double, uint16_t>(bytes(), HalfToDouble);
+      return Decode<double, hwy::float16_t>(bytes(), hwy::F32FromF16);
     case ElementType::kBfloat16:
-      return Decode<double, uint16_t>(bytes(),
-                                      [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });
+      return Decode<double, hwy::bfloat16_t>(bytes(), hwy::F32FromBF16);
     default:
       return DecodeIntegers<double>(*this);
   }

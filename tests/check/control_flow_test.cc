@@ -35,6 +35,22 @@ TEST_F(ControlFlowTest, BlamesTheIfForAnotherCondition) {
       "choice");
 }
 
+TEST_F(ControlFlowTest, ComparesAnUnstableBranchStageByStage) {
+  constexpr std::string_view kText = R"(g (float[99] x, bool c) => (float[99] y, float z) <float k = {1e9}> {
+    [choice] y, z = If(c) <
+      then_branch = yes () => (float[99] p, float one) {
+        s = Sigmoid(x) m = Mul(s, k) w = Sin(m) p = Neg(w) one = Constant<value_float = 1.0>()
+      },
+      else_branch = no () => (float[99] q, float top) { q = Exp(x) top = ReduceMax<keepdims = 0>(x) }>
+  })";
+  const CheckResult respelled = CheckChange(kText, "s = Sigmoid(x)", "e = Exp(x) s = Softsign(e)");
+  EXPECT_THAT(respelled, Passes());
+  EXPECT_THAT(respelled.outputs[0].detail, HasSubstr("stages"));
+  const CheckResult::Divergence found = CheckChange(kText, "p = Neg", "[last] p = Abs").divergence.value();
+  EXPECT_EQ(found.node, "last");
+  EXPECT_THAT(found.detail, HasSubstr("in the then branch of If choice"));
+}
+
 // The branch that halves is only taken from iteration 5 on.
 constexpr std::string_view kLoop = R"(g (float[N, 8] x) => (float[N, 8] y, float[?, N, 8] all)
     <int64 trips = {9}, int64 late = {4}, float k = {0.5}> {

@@ -83,6 +83,24 @@ TEST_F(DecoderTest, IsTunedForItsNextToken) {
   EXPECT_THAT(result.trials, Contains(Field(&TuneResult::Trial::precision, Precision::kInt4)));
 }
 
+TEST(Decoder, LeavesTheEncodersLengthToAPrompt) {
+  const auto model = testing::Parse(R"(g (int64[B, S] ids, float[B, E, 3] encoder_hidden_states,
+      float[B, 1, P, 3] past_decoder_key, float[B, 1, E, 3] past_encoder_key) =>
+      (float[B, S, 3] logits, float[B, 1, P, 3] present_decoder_key, float[B, 1, E, 3] present_encoder_key)
+      <float[3, 3] words = {}> {
+    logits = Gather(words, ids)
+    present_decoder_key = Neg(past_decoder_key)
+    present_encoder_key = Neg(past_encoder_key)
+  })");
+  const inputs::Decoder decoder = inputs::Decoder::Of(*model).value();
+  inputs::Constraints constraints;
+  decoder.AskForPrompt(constraints);
+  const inputs::Shapes shapes = inputs::ChooseShapes(*model, constraints, {.length = 5});
+  EXPECT_THAT(shapes.at("past_decoder_key"), ElementsAre(1, 1, 0, 3));
+  EXPECT_THAT(shapes.at("encoder_hidden_states"), ElementsAre(1, 5, 3));
+  EXPECT_TRUE(decoder.IsPrompt(shapes));
+}
+
 TEST(Decoder, AdvancesTheTokenTheMaskThePositionAndTheCache) {
   const auto model = testing::Parse(R"(g (int64[B, S] ids, float[B, 1, S, T] mask, int64[B, S] position_ids,
       float[B, P, 1] past_0, bool[1] use_cache_branch) => (float[B, S, 3] logits, float[B, T, 1] present_0)

@@ -124,3 +124,8 @@ def test_the_command_and_the_module_agree(cli):
     assert cli("--version") == f"onnx-fuse {onnx_fuse.__version__}\n"
     assert cli("ops-library") == onnx_fuse.ops_library() + "\n"
     assert "NOTICE" in {file.name for file in importlib.metadata.files("onnx-fuse")}
+
+
+def test_tune_takes_the_flags_that_say_how_to_optimize():
+    onnx_fuse.tune("model.onnx", "tuned.onnx", min_cosine=0.999, target="standard", seed=3, threads=1)
+    assert {node.domain for node in onnx.load("tuned.onnx").graph.node} == {""}
