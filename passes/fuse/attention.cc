@@ -4,6 +4,7 @@
 #include <map>
 
 #include "passes/fuse/weighted.h"
+#include "passes/simplify/match.h"
 
 namespace onnx_fuse::fuse {
 namespace {
@@ -13,10 +14,11 @@ bool IsFreeProduct(const Candidate& candidate) {
          candidate.node->Is("MatMul") && !HasConstantWeight(*candidate.node);
 }
 
-// A view, or a product with one number: what the kernels do for free as they read a matrix.
+// A view, a product with one number or the copy of a cache: what the kernels do as they read a matrix.
 bool IsFreeToRead(const Candidate& candidate) {
   const Node& node = *candidate.node;
-  if (candidate.family == Family::kReshape || candidate.family == Family::kView) return !node.Is("Concat");
+  if (candidate.family == Family::kReshape || candidate.family == Family::kView)
+    return !node.Is("Concat") || GrowsCache(node);
   const auto is_scalar = [](const Value* value) { return value->shape() && Product(*value->shape()) == 1; };
   return (node.Is("Mul") || node.Is("Div")) && std::ranges::any_of(node.inputs(), is_scalar);
 }
@@ -53,7 +55,7 @@ class Search {
     bool within = true;
     for (const Value* value : node.outputs()) {
       if (value == nullptr) continue;
-      within &= !IsGraphOutput(*value);
+      within &= !IsGraphOutput(*value) || GrowsCache(node);
       ForEachUse(*value, [&](const Use& use) { within &= candidates_.ReaderOf(use).whole == last_; });
     }
     return within;

@@ -16,7 +16,7 @@ struct Candidate {
   Family family = Family::kElementwise;
   int instructions = 0;  // At most what it adds to a program.
   // Some nodes are fused only as a whole, such as attention. All of them then name the last one's position.
-  // Only that one has readers outside the whole.
+  // Only that one is read by nodes outside the whole.
   int whole = -1;
   bool is_recomputed = false;  // It is in no region itself, and each that reads it gets a copy.
   bool follows_weights =

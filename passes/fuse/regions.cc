@@ -10,6 +10,7 @@
 #include "passes/fuse/channels_last.h"
 #include "passes/fuse/round_operands.h"
 #include "passes/fuse/weighted.h"
+#include "passes/simplify/match.h"
 
 namespace onnx_fuse::fuse {
 namespace {
@@ -25,7 +26,8 @@ class RegionPlanner {
                   .has_conv = candidate.family == Family::kConv ||
                               (candidate.is_image && MakesImageOfPixels(*candidate.node)),
                   .has_product = candidate.family == Family::kProduct,
-                  .has_attention = candidate.whole >= 0 && candidate.family == Family::kReduction};
+                  .has_attention = candidate.whole >= 0 && candidate.family == Family::kReduction,
+                  .has_cache = candidate.whole >= 0 && GrowsCache(*candidate.node)};
     }
   }
 
@@ -62,6 +64,7 @@ class RegionPlanner {
     bool has_conv = false;
     bool has_product = false;
     bool has_attention = false;
+    bool has_cache = false;
   };
 
   int Root(int position) {
@@ -102,6 +105,7 @@ class RegionPlanner {
     target.has_conv |= source.has_conv;
     target.has_product |= source.has_product;
     target.has_attention |= source.has_attention;
+    target.has_cache |= source.has_cache;
     source = {target.parent};
   }
 
@@ -120,8 +124,9 @@ class RegionPlanner {
   bool CanFuse(const Candidate& producer, const Candidate& reader, int input) {
     if (producer.objection || reader.objection || reader.family == Family::kLookup) return false;
     // A cache that grows needs a plan for each length, which is quick to make for attention alone.
-    if (producer.family == Family::kAttention || reader.family == Family::kAttention) return false;
     const Set& stretch = sets_[Root(producer)];
+    if (producer.family == Family::kAttention || reader.family == Family::kAttention || stretch.has_cache)
+      return false;
     // A stretch ends before a convolution or a product, while there is still room for what follows the last
     // one.
     const bool has_room = stretch.instructions <= kMostInstructions * 3 / 4;

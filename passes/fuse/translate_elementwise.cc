@@ -34,6 +34,14 @@ Objection ObjectToTypes(const Node& node, const program::OpInfo& info) {
   return std::nullopt;
 }
 
+// Exporters write what a Where or a Max fills in as a tensor of one element. As a number, it can be matched
+// as a part of attention. Other such tensors are mostly weights, and layers that differ in them share a body.
+int ReadOperand(const Node& node, Value* operand, Builder& builder) {
+  const bool may_fill = (node.Is("Where") || node.Is("Max")) && operand != node.input(0);
+  const std::optional<double> fill = may_fill ? ScalarBeside(operand, node.input(0)) : std::nullopt;
+  return fill ? builder.Constant(*fill) : builder.Read(operand);
+}
+
 // An op of src/program/elementwise.h.
 Objection FromTable(Node& node, Builder& builder) {
   const auto& info =
@@ -42,7 +50,7 @@ Objection FromTable(Node& node, Builder& builder) {
   if (Objection objection = ObjectToTypes(node, info)) return objection;
   std::vector<int> operands;
   operands.reserve(info.operands);
-  for (Value* input : node.inputs()) operands.push_back(builder.Read(input));
+  for (Value* input : node.inputs()) operands.push_back(ReadOperand(node, input, builder));
   for (const std::string_view entry : absl::StrSplit(info.attributes, ' ', absl::SkipEmpty())) {
     const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(entry, '=');
     float fallback = 0;
@@ -73,7 +81,7 @@ Objection Variadic(Node& node, Builder& builder) {
   const Op op = node.Is("Min") ? Op::kMin : node.Is("Max") ? Op::kMax : Op::kAdd;
   int result = builder.Read(node.input(0));
   for (Value* input : std::span(node.inputs()).subspan(1))
-    result = builder.Emit(op, {result, builder.Read(input)});
+    result = builder.Emit(op, {result, ReadOperand(node, input, builder)});
   if (node.Is("Mean"))
     result = builder.Divide(result, builder.Constant(static_cast<double>(node.inputs().size())));
   return Defined(node, builder, result);

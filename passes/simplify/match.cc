@@ -41,6 +41,13 @@ bool IsElementwise(const Node& node) {
   return HasOperands(node) && (node.Is("Cast") || std::ranges::any_of(program::ElementwiseOps(), names_it));
 }
 
+bool GrowsCache(const Node& node) {
+  if (!node.Is("Concat") || !HasOperands(node) || node.inputs().size() != 2) return false;
+  const Value& past = *node.input(0);
+  return past.producer() == nullptr && past.constant() == nullptr && past.rank() > 2 &&
+         node.input(1) != nullptr && node.output()->is_output();
+}
+
 bool SameShape(const Value& a, const Value& b) { return a.shape() && a.shape() == b.shape(); }
 
 std::optional<double> UniformValue(const Value* value) {

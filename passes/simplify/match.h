@@ -29,6 +29,9 @@ Node* MadeOnlyFor(const Node& reader, const Value* value, std::initializer_list<
 bool IsReshape(const Node* node);
 bool IsElementwise(const Node& node);
 
+// Whether the node lengthens an input of the model into an output, as a decoder does with its keys.
+bool GrowsCache(const Node& node);
+
 bool SameShape(const Value& a, const Value& b);  // Provably.
 
 // The number that all elements of a constant are, if they are the same and not very many.

@@ -8,6 +8,7 @@
 #include "passes/simplify/match.h"
 #include "passes/simplify/passes.h"
 #include "passes/simplify/scoped_table.h"
+#include "src/ir/operands.h"
 
 namespace onnx_fuse {
 namespace {
@@ -45,10 +46,37 @@ Value* Build(Rewriter& rewriter, const Piece& piece, bool scalar) {
                      {all, rewriter.Constant(scalar ? Tensor::Ints(axes).Reshaped({}) : Tensor::Ints(axes))});
 }
 
-void MakeReshapeConstant(Node& node) {
+// A 0 copies the size at its own position, so ones in front of a size keep it there. Returns where they are.
+std::optional<std::vector<int64_t>> LineUp(const Shape& from, Shape& to) {
+  std::vector<int64_t> ones;
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    if (to[axis].is_constant() || (axis < from.size() && from[axis] == to[axis])) continue;
+    if (axis + 1 >= from.size()) return std::nullopt;
+    to.insert(to.begin() + axis, 1);
+    ones.push_back(static_cast<int64_t>(axis));
+  }
+  return ones;
+}
+
+// Repeated heads are merged behind the cache, whose length could only be read once it has been copied.
+void MergeRepeatsByConstant(Node& node) {
+  if (MadeBy(node.input(0), {"Expand", "Tile"}) == nullptr || !node.input(0)->shape()) return;
+  Shape padded = *node.output()->shape();
+  const auto ones = LineUp(*node.input(0)->shape(), padded);
+  const auto target = ones ? ConstantReshape(node.input(0)->shape(), padded) : std::nullopt;
+  if (!target || ones->empty()) return;
+  Rewriter rewriter(node);
+  Value* merged = rewriter.Op("Reshape", {node.input(0), rewriter.Ints(*target)});
+  Rewriter::Replace(node.output(), WithAxes(rewriter, "Squeeze", merged, *ones));
+}
+
+void MakeReshapeConstant(Node& node, Target target_form) {
   if (!node.output()->shape()) return;
   const auto target = ConstantReshape(node.input(0)->shape(), *node.output()->shape(), NonzeroSizes(node));
-  if (!target) return;
+  if (!target) {
+    if (target_form == Target::kFused) MergeRepeatsByConstant(node);
+    return;
+  }
   Rewriter::SetInput(node, 1, Rewriter(node).Ints(*target));
   if (node.Int("allowzero", 0) != 0) Rewriter::SetAttribute(node, {"allowzero", 0});
 }
@@ -81,12 +109,13 @@ class ShapeSimplifier {
     for (Value* output : node.outputs()) Offer(output);
     if (!HasOperands(node)) return;
     if (node.input(1) != nullptr && node.input(1)->constant() == nullptr) {
-      if (node.Is("Reshape")) MakeReshapeConstant(node);
+      if (node.Is("Reshape")) MakeReshapeConstant(node, target_);
       if (node.Is("Expand")) MakeExpandConstant(node);
     }
-    if (!OnlyMovesSizes(node)) return;
+    if (node.removed() || !OnlyMovesSizes(node)) return;
     sizes_.insert(node.output());
-    if (node.output()->element_type() == ElementType::kInt64 && node.output()->rank() <= 1) Rebuild(node);
+    if (node.output()->element_type() != ElementType::kInt64 || node.output()->rank() > 1) return;
+    if (target_ != Target::kFused || !AddUpCacheLength(node)) Rebuild(node);
   }
 
  private:
@@ -145,6 +174,25 @@ class ShapeSimplifier {
     }
     if (node.Is("Concat")) return pieces.size() < node.inputs().size();
     return pieces.size() == 1 || IsAnyOf(node, {"Cast", "Where"});
+  }
+
+  // Attention can copy a cache as it reads it, unless something before it asks for the copy's length.
+  bool AddUpCacheLength(Node& node) {
+    const Value* cache = ReadFrom(*node.output());
+    const Node* concat = cache != nullptr ? cache->producer() : nullptr;
+    if (concat == nullptr || !GrowsCache(*concat) || concat->input(1)->rank() != cache->rank()) return false;
+    const std::optional<int64_t> axis = NormalizeAxis(concat->Int("axis", 0), cache->rank());
+    if (!axis || *node.output()->type().contents != Shape{(*cache->shape())[*axis]}) return false;
+    const Dim past = (*concat->input(0)->shape())[*axis];
+    const Dim added = (*concat->input(1)->shape())[*axis];
+    const std::vector<Piece> terms[] = {Plan(node.graph(), {past}), Plan(node.graph(), {added})};
+    if (terms[0].empty() || (terms[1].empty() && !added.is_constant())) return false;
+    Rewriter rewriter(node);
+    const bool is_scalar = node.output()->rank() == 0;
+    Value* first = Build(rewriter, terms[0][0], is_scalar);
+    Value* second = added.is_constant() ? rewriter.Constant(Tensor::Ints({added.value()}).Reshaped({}))
+                                        : Build(rewriter, terms[1][0], is_scalar);
+    return Rewriter::Replace(node.output(), rewriter.Op("Add", {first, second}));
   }
 
   void Rebuild(Node& node) {

@@ -42,8 +42,13 @@ class Append final : public Routine {
       return call.data[kResult] + (row - first) * call.strides[kResult][kRows];
     };
     const auto copy = [&](Operand operand, Axis axis, int64_t at, int64_t count) {
-      for (int64_t row = std::max(first, at); row < std::min(end, at + count); ++row)
-        std::memcpy(target(row), call.data[operand] + (row - at) * call.strides[operand][axis], bytes);
+      const int64_t stride = call.strides[operand][axis];
+      const int64_t stop = std::min(end, at + count);
+      const bool is_dense = stride == bytes && call.strides[kResult][kRows] == bytes;
+      for (int64_t row = std::max(first, at), run; row < stop; row += run) {
+        run = is_dense ? stop - row : 1;
+        std::memcpy(target(row), call.data[operand] + (row - at) * stride, run * bytes);
+      }
     };
     const bool in_place = target(first) == call.data[kPast] + first * call.strides[kPast][kPastRows];
     if (!in_place) copy(kPast, kPastRows, 0, start);
@@ -91,6 +96,24 @@ RoutineLoop AppendLoop(const Request& request) {
   strides.resize(outer + kOwnAxes);
   loop.readings.push_back({program::kStart, std::move(strides), -1, Type::kF32});
   return loop;
+}
+
+std::optional<int> StageGrowingCache(const program::Instruction& instruction, const Dims& shape,
+                                     StagedProgram& staged) {
+  constexpr int64_t kMostExactRows = 1 << 24;
+  constexpr int64_t kFewestColumns = 16;
+  constexpr int64_t kPastPerAdded = 4;
+  if (instruction.op != Op::kConcat || instruction.operands.size() != 2 || shape.size() != 4 ||
+      program::Axis(instruction.integers[0], shape.size()) != 2 || shape[3] < kFewestColumns)
+    return std::nullopt;
+  const int past = instruction.operands[program::kPast];
+  const int added = instruction.operands[program::kAdded];
+  const int64_t rows = staged.Shape(past)[2];
+  if (staged.At(past).op != Op::kInput || staged.At(past).type != Type::kF32 || rows > kMostExactRows ||
+      program::ElementCount(staged.Shape(added)) == 0 || rows < kPastPerAdded * staged.Shape(added)[2])
+    return std::nullopt;
+  const int start = staged.Add({.op = Op::kConst, .constant = static_cast<float>(rows)}, {});
+  return staged.AddStage({past, added, start}, shape, AppendLoop);
 }
 
 }  // namespace onnx_fuse::engine

@@ -50,7 +50,7 @@ constexpr Row kRoutines[] = {
 };
 
 constexpr StagedProgram::Rule kStagingRules[] = {StageBlockedMatMul, StageAttention, StageSpelledAttention,
-                                                 StageSoftmax};
+                                                 StageSoftmax, StageGrowingCache};
 
 }  // namespace
 
