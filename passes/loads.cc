@@ -1,5 +1,7 @@
 #include "passes/loads.h"
 
+#include <algorithm>
+
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "src/ir/proto.h"
@@ -32,6 +34,7 @@ void DropWeights(onnx::GraphProto& graph, const TensorTable& table, onnx::GraphP
       read_input(node, *weight);
     }
   }
+  const int readers = graph.node_size();
   absl::flat_hash_set<std::string> inputs;
   for (const onnx::ValueInfoProto& input : graph.input()) inputs.insert(input.name());
   google::protobuf::erase_if(*graph.mutable_initializer(), [&](const onnx::TensorProto& tensor) {
@@ -45,6 +48,8 @@ void DropWeights(onnx::GraphProto& graph, const TensorTable& table, onnx::GraphP
     }
     return true;
   });
+  auto& nodes = *graph.mutable_node();
+  std::rotate(nodes.pointer_begin(), nodes.pointer_begin() + readers, nodes.pointer_end());
 }
 
 std::string WithoutWeights(onnx::ModelProto proto, const TensorTable& table) {

@@ -49,7 +49,8 @@ void HandOverChannelsLast(std::vector<Region>& regions, Candidates& candidates) 
   for (Region& region : regions) {
     if (!HasImageOp(region)) continue;
     for (Value* value : OutputsOf(region)) {
-      if (candidates.ProducerOf(value)->is_image) images.emplace_back(value, &region);
+      // A quantized image comes with its scale and zero point.
+      if (candidates.ProducerOf(value)->is_image && value->rank() > 0) images.emplace_back(value, &region);
     }
     for (const Node* node : region) {
       for (const Value* input : node->inputs()) readers.emplace(input, &region);

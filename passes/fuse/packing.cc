@@ -127,7 +127,7 @@ Objection ObjectToPacking(const Node& node, const Options& options) {
   bool is_shared = weight.value->uses().size() > kMostWeightReaders || IsGraphOutput(*weight.value);
   if (!is_shared) {
     ForEachUse(*weight.value, [&](const Use& use) {
-      if (&use.node->graph() == &node.graph() && LooksUpColumns(*use.node, weight)) return;
+      if (LooksUpColumns(*use.node, weight)) return;
       const std::optional<Weighted> other = WeightedOf(*use.node);
       const bool is_its_weight = other && other->weight == weight.value &&
                                  use.node->input(use.index) != other->x &&

@@ -38,32 +38,45 @@ bool IsLargeMatrix(const Value* value) {
          value->constant()->byte_size() > kMaxCopiedBytes;
 }
 
-void Tie(const Graph& graph, const Options& options) {
-  // In bfloat16 a tied product would stay with ONNX Runtime.
-  const auto may_share = [&](const Node* node) {
-    return HasOperands(*node) && fuse::PrecisionOf(*node, options) == options.precision &&
-           options.precision != Precision::kBfloat16;
-  };
-  std::vector<Value*> tables;
-  std::vector<Node*> products;
-  for (Node* node : graph.nodes()) {
-    if (node->Is("Gather") && node->Int("axis", 0) == 0 && IsLargeMatrix(node->input(0)) &&
-        node->input(0)->uses().size() == 1 && may_share(node))
-      tables.push_back(node->input(0));
-    if (node->Is("MatMul") && IsLargeMatrix(node->input(1)) && node->input(1)->sole_consumer() == node &&
-        may_share(node))
-      products.push_back(node);
+// The nodes that read the matrix, if all do so as `accepts` says. A merged decoder has one in each branch.
+std::vector<Node*> ReadersOf(const Value& matrix, const Options& options, bool (*accepts)(const Use&)) {
+  std::vector<Node*> readers;
+  for (const Use& use : matrix.uses()) {
+    if (!HasOperands(*use.node) || !accepts(use) ||
+        fuse::PrecisionOf(*use.node, options) != options.precision)
+      return {};
+    readers.push_back(use.node);
   }
-  for (Value* table : tables) {
-    const auto product = std::ranges::find_if(products, [&](const Node* node) {
-      return node->input(1)->constant() != nullptr &&
-             AreTransposes(*table->constant(), *node->input(1)->constant());
-    });
-    if (product == products.end()) continue;
-    (*product)->input(1)->constant()->Evict();
-    table->constant()->Evict();
-    Rewriter::SetInput(**product, 1,
-                       Rewriter(**product).Op("Transpose", {table}, {{"perm", std::vector<int64_t>{1, 0}}}));
+  return readers;
+}
+
+bool LooksUp(const Use& use) {
+  return use.node->Is("Gather") && use.index == 0 && use.node->Int("axis", 0) == 0;
+}
+bool Multiplies(const Use& use) { return use.node->Is("MatMul") && use.index == 1; }
+
+void Tie(const Graph& graph, const Options& options) {
+  std::vector<Value*> matrices = graph.initializers();
+  std::erase_if(matrices, [](const Value* value) { return !IsLargeMatrix(value) || value->is_output(); });
+  for (Value* table : matrices) {
+    const std::vector<Node*> lookups = ReadersOf(*table, options, LooksUp);
+    for (const Value* copy : lookups.empty() ? std::span<Value*>() : matrices) {
+      const std::vector<Node*> products = ReadersOf(*copy, options, Multiplies);
+      // A lookup reads the packed weight only beside a product.
+      const auto has_product = [&](const Node* lookup) {
+        return std::ranges::any_of(products,
+                                   [&](const Node* node) { return &node->graph() == &lookup->graph(); });
+      };
+      if (!std::ranges::all_of(lookups, has_product) || !AreTransposes(*table->constant(), *copy->constant()))
+        continue;
+      copy->constant()->Evict();
+      table->constant()->Evict();
+      for (Node* product : products) {
+        Rewriter::SetInput(
+            *product, 1, Rewriter(*product).Op("Transpose", {table}, {{"perm", std::vector<int64_t>{1, 0}}}));
+      }
+      break;
+    }
   }
 }
 
@@ -72,7 +85,9 @@ void Tie(const Graph& graph, const Options& options) {
 Pass TieWeights() {
   return {"tie-weights", "Store an embedding and its transposed copy once",
           [](Model& model, PassContext& context) {
-            if (context.options.target != Target::kFused) return absl::OkStatus();
+            // In bfloat16 a tied product would stay with ONNX Runtime.
+            if (context.options.target != Target::kFused || context.options.precision == Precision::kBfloat16)
+              return absl::OkStatus();
             for (const Graph* graph : model.graphs()) Tie(*graph, context.options);
             return absl::OkStatus();
           }};

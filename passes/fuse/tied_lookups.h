@@ -10,7 +10,7 @@
 
 namespace onnx_fuse::fuse {
 
-// Whether the node is a Gather of whole columns of this packed weight.
+// Whether the node is a Gather of whole columns of this packed weight, in a graph that also multiplies by it.
 bool LooksUpColumns(const Node& node, const Source& weight);
 
 // The packed weight of a product in the same graph, if the node is such a Gather.
