@@ -93,6 +93,26 @@ void MakeExpandConstant(Node& node) {
   if (const auto target = StaticDims(*sizes)) Rewriter::SetInput(node, 1, Rewriter(node).Ints(*target));
 }
 
+bool PassesScoresOn(const Node& node) { return IsElementwise(node) || node.Is("Reshape"); }
+
+// Whether the value lies a few steps before or after a Softmax, as attention's scores do.
+bool IsNearSoftmax(const Value* value) {
+  constexpr int kMostSteps = 6;
+  const Value* earlier = value;
+  for (int step = 0; step < kMostSteps; ++step) {
+    const Node* producer = earlier != nullptr ? earlier->producer() : nullptr;
+    if (producer != nullptr && producer->Is("Softmax")) return true;
+    earlier = producer != nullptr && PassesScoresOn(*producer) ? producer->input(0) : nullptr;
+    const Node* reader = nullptr;
+    for (const Use& use : value != nullptr ? std::span(value->uses()) : std::span<const Use>()) {
+      if (use.node->Is("Softmax")) return true;
+      if (PassesScoresOn(*use.node) && IsFloat(value->element_type())) reader = use.node;
+    }
+    value = reader != nullptr ? reader->output() : nullptr;
+  }
+  return false;
+}
+
 class ShapeSimplifier {
  public:
   ShapeSimplifier(const Model& model, Target target) : target_(target) {
@@ -128,8 +148,12 @@ class ShapeSimplifier {
   void Offer(Value* value) {
     if (value == nullptr || !value->shape()) return;
     for (const Dim& size : *value->shape()) {
-      if (!size.is_constant() && !SourceOf(value->graph(), size))
-        sources_.Set(value->graph(), size, {value, ++count_});
+      if (size.is_constant() || SourceOf(value->graph(), size)) continue;
+      // Scores are never stored, unless their shape is asked for.
+      if (target_ == Target::kFused && value->rank() > 2 && value->producer() != nullptr &&
+          IsNearSoftmax(value))
+        return;
+      sources_.Set(value->graph(), size, {value, ++count_});
     }
   }
 

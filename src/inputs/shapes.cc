@@ -48,10 +48,17 @@ int64_t DictatedSize(const Value& value, int axis, int depth = 0) {
   const int from_end = axis - value.rank();
   for (const auto& [node, index] : value.uses()) {
     int64_t size = -1;
-    if (node->Is("Conv") && index == 0 && axis == 1)
-      size = ConstantDim(node->input(1), 1) * node->Int("group", 1);
+    // Quantized ops and ONNX Runtime's own take the weight where the plain one does, or after x's scale.
+    const std::string& op_type = node->op_type();
+    const Value* weight = node->input(op_type.starts_with("QLinear") ? 3 : 1);
+    if ((op_type == "Conv" || op_type == "ConvInteger" || op_type == "QLinearConv" ||
+         op_type == "FusedConv") &&
+        index == 0 && axis == 1)
+      size = ConstantDim(weight, 1) * node->Int("group", 1);
     if (node->Is("ConvTranspose") && index == 0 && axis == 1) size = ConstantDim(node->input(1), 0);
-    if (node->Is("MatMul") && index == 0 && from_end == -1) size = ConstantDim(node->input(1), -2);
+    const bool is_product = node->Is("MatMul") || node->Is("MatMulInteger") || node->Is("QLinearMatMul") ||
+                            op_type == "DynamicQuantizeMatMul";
+    if (is_product && index == 0 && from_end == -1) size = ConstantDim(weight, -2);
     if (node->Is("Gemm") && index == 0 && axis == 1)
       size = ConstantDim(node->input(1), node->Int("transB", 0) != 0);
     if (node->Is("LayerNormalization") && index == 0) size = ConstantDim(node->input(1), from_end);

@@ -28,7 +28,7 @@ class Match {
     if (program::ElementCount(scores_shape_) == 0 ||
         !std::equal(shape.begin(), shape.end() - 1, scores_shape_.begin(), scores_shape_.end() - 1))
       return std::nullopt;
-    const std::optional<int> scores = UnderSoftmax(UnderNaNGuard(weights));
+    const std::optional<int> scores = UnderSoftmax(UnderNaNGuard(UnderReshapes(weights)));
     const std::optional<int> product = scores ? UnderModifiers(*scores) : std::nullopt;
     if (!product) return std::nullopt;
     const Instruction first = At(*product);
@@ -45,6 +45,9 @@ class Match {
       const int constant = staged_.Add({.op = Op::kConst, .constant = found_.scale.constant}, {});
       found_.scale.value = staged_.Add({Op::kMul, {*found_.scale.value, constant}}, {});
     }
+    if (!std::ranges::all_of(mask_batches_, [&](const Dims& batch) { return batch == BatchOf(shape); }) ||
+        BatchOf(Shape(*product)) != BatchOf(shape))
+      return AddInOneBatch(BatchOf(Shape(*product)), shape);
     if (!SharesKeys(shape, repeats)) return AddAttention(found_, shape, staged_);
     return staged_.Reshape(AddAttention(found_, GroupHeads(shape, repeats), staged_), shape);
   }
@@ -54,9 +57,52 @@ class Match {
   const Dims& Shape(int value) const { return staged_.shapes()[value]; }
   bool IsScalar(int value) const { return program::ElementCount(Shape(value)) == 1; }
 
-  // Whether the value has the scores' shape, and no reader but those that the match expects.
+  static Dims BatchOf(const Dims& shape) {
+    return {shape.begin(), shape.end() - std::min<size_t>(shape.size(), 2)};
+  }
+
+  // Whether the value has the scores' matrices, and no reader but those that the match expects.
   bool IsInner(int value, int readers = 1) const {
-    return Shape(value) == scores_shape_ && staged_.Readers(value) == readers;
+    const Dims& shape = Shape(value);
+    return shape.size() >= 2 && std::equal(shape.end() - 2, shape.end(), scores_shape_.end() - 2) &&
+           program::ElementCount(shape) == program::ElementCount(scores_shape_) &&
+           staged_.Readers(value) == readers;
+  }
+
+  // Some models multiply with the heads in the batch, and give them an axis only to add a mask.
+  int UnderReshapes(int value, int readers = 1) const {
+    while (ClassOf(At(value).op) == OpClass::kReshape && IsInner(value, readers) &&
+           IsInner(At(value).operands[0])) {
+      value = At(value).operands[0];
+      readers = 1;
+    }
+    return value;
+  }
+
+  // Gives all operands the batch axes of the one that is broadcast along only some of its own.
+  std::optional<int> AddInOneBatch(const Dims& product_batch, const Dims& shape) {
+    std::vector<std::pair<int*, Dims>> operands = {
+        {&found_.q, product_batch}, {&found_.k, product_batch}, {&found_.v, BatchOf(shape)}};
+    for (size_t i = 0; i < mask_batches_.size(); ++i)
+      operands.emplace_back(&found_.masks[i], mask_batches_[i]);
+    const auto matrices = [&](int value) { return program::ElementCount(BatchOf(Shape(value))); };
+    std::optional<Dims> chosen;
+    for (const auto& [value, batch] : operands) {
+      if (matrices(*value) == 1 || matrices(*value) == program::ElementCount(batch)) continue;
+      if (chosen && *chosen != batch) return std::nullopt;
+      chosen = batch;
+    }
+    const auto with_matrix_of = [](Dims batch, const Dims& dims) {
+      batch.insert(batch.end(), dims.begin() + std::ssize(BatchOf(dims)), dims.end());
+      return batch;
+    };
+    const Dims common = chosen.value_or(BatchOf(shape));
+    for (const auto& [value, batch] : operands) {
+      if (batch != common)
+        *value =
+            staged_.Reshape(*value, with_matrix_of(matrices(*value) == 1 ? Dims() : common, Shape(*value)));
+    }
+    return staged_.Reshape(AddAttention(found_, with_matrix_of(common, shape), staged_), shape);
   }
 
   std::optional<float> ConstantOf(int value) const {
@@ -78,11 +124,11 @@ class Match {
   std::optional<int> UnderSoftmax(int value) const {
     if (!IsInner(value, found_.form.blind == AttentionForm::Blind::kNaN ? 1 : 2)) return std::nullopt;
     const std::optional<int> scores = SoftmaxInput(staged_.Unstaged(value), staged_);
-    return scores && IsInner(*scores, 2) ? scores : std::nullopt;
+    return scores && IsInner(*scores, 2) ? std::optional(UnderReshapes(*scores, 2)) : std::nullopt;
   }
 
   bool ComesFromProduct(int value, int steps = 8) const {
-    const Instruction& instruction = At(value);
+    const Instruction& instruction = At(UnderReshapes(value));
     if (IsFreeProduct(instruction.op)) return true;
     return steps > 0 && ClassOf(instruction.op) == OpClass::kElementwise &&
            std::ranges::any_of(instruction.operands, [&](int operand) {
@@ -131,11 +177,13 @@ class Match {
   // Returns the first product.
   std::optional<int> UnderModifiers(int value) {
     while (const std::optional<int> under = UnderModifier(At(value))) {
-      value = *under;
+      mask_batches_.insert(mask_batches_.begin(), found_.masks.size() - mask_batches_.size(),
+                           BatchOf(Shape(value)));
+      value = UnderReshapes(*under);
       if (!IsInner(value)) return std::nullopt;
     }
     while (const std::optional<int> under = UnderScale(value)) {
-      value = *under;
+      value = UnderReshapes(*under);
       if (!IsInner(value)) return std::nullopt;
     }
     return IsFreeProduct(At(value).op) ? std::optional(value) : std::nullopt;
@@ -240,6 +288,7 @@ class Match {
   StagedProgram& staged_;
   Dims scores_shape_;
   AttentionOperands found_{};
+  std::vector<Dims> mask_batches_;  // Of the scores where each mask meets them.
 };
 
 }  // namespace
