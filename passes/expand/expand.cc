@@ -99,7 +99,10 @@ void DropUnusedImports(Model& model) {
 }
 
 absl::Status Run(Model& model, PassContext& context) {
-  if (context.options.target != Target::kStandard) return absl::OkStatus();
+  if (context.options.target != Target::kStandard) {
+    if (model.opset() >= kOldestOpsetToExpand) model.ForEachNode(UndoRuntimeFusion);
+    return absl::OkStatus();
+  }
   if (model.opset() < kOldestOpsetToExpand && HasBodilessNodes(model))
     return absl::InvalidArgumentError(
         absl::StrCat("rebuilding bodies needs opset ", kOldestOpsetToExpand, " or newer"));
@@ -124,7 +127,7 @@ absl::Status Run(Model& model, PassContext& context) {
 }  // namespace expand
 
 Pass ExpandToStandardOps() {
-  return {"expand", "With --target standard, spell out ONNX Runtime's own ops and fused nodes without a body",
+  return {"expand", "Spell out ONNX Runtime's own ops, and with --target standard fused nodes without a body",
           expand::Run};
 }
 

@@ -8,8 +8,7 @@ namespace onnx_fuse {
 Pass UseStandardOps();  // Acts only for Target::kStandard.
 Pass TieWeights();
 Pass RoundOperands();  // Acts only for Precision::kBfloat16.
-Pass SplitAttention();
-Pass FuseRegions();  // Acts only for Target::kFused.
+Pass FuseRegions();    // Acts only for Target::kFused.
 
 }  // namespace onnx_fuse
 

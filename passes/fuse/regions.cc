@@ -124,9 +124,10 @@ class RegionPlanner {
   bool CanFuse(const Candidate& producer, const Candidate& reader, int input) {
     if (producer.objection || reader.objection || reader.family == Family::kLookup) return false;
     // A cache that grows needs a plan for each length, which is quick to make for attention alone.
+    if (producer.family == Family::kAttention || reader.family == Family::kAttention) return false;
     const Set& stretch = sets_[Root(producer)];
-    if (producer.family == Family::kAttention || reader.family == Family::kAttention || stretch.has_cache)
-      return false;
+    if (stretch.has_cache)
+      return reader.whole < 0 && (reader.family == Family::kView || reader.family == Family::kReshape);
     // A stretch ends before a convolution or a product, while there is still room for what follows the last
     // one.
     const bool has_room = stretch.instructions <= kMostInstructions * 3 / 4;

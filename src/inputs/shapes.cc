@@ -42,8 +42,7 @@ int64_t HeadSize(const Node& attention) {
   return heads > 0 ? ConstantDim(attention.input(0), 2) / heads : -1;
 }
 
-// The size that a weight dictates for an axis of the value, or -1.
-int64_t DictatedSize(const Value& value, int axis, int depth = 0) {
+int64_t SizeByReaders(const Value& value, int axis, int depth) {
   constexpr int kMaxDepth = 3;
   const int from_end = axis - value.rank();
   for (const auto& [node, index] : value.uses()) {
@@ -72,7 +71,7 @@ int64_t DictatedSize(const Value& value, int axis, int depth = 0) {
     const Value* output = node->output();
     if (size <= 0 && depth < kMaxDepth && output != nullptr && value.shape() &&
         output->shape() == value.shape()) {
-      size = DictatedSize(*output, axis, depth + 1);
+      size = SizeByReaders(*output, axis, depth + 1);
     }
     if (size > 0) return size;
   }
@@ -196,6 +195,8 @@ class Chooser {
 };
 
 }  // namespace
+
+int64_t DictatedSize(const Value& value, int axis) { return SizeByReaders(value, axis, 0); }
 
 absl::Status Validate(const Constraints& constraints, const Model& model) {
   const auto& inputs = model.graph().inputs();

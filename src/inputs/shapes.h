@@ -26,6 +26,9 @@ struct Constraints {
   std::map<std::string, int64_t> dims;
 };
 
+// The size that a weight dictates for an axis of the value, or -1.
+int64_t DictatedSize(const Value& value, int axis);
+
 // Fails if a name is unknown, or a shape contradicts the model.
 absl::Status Validate(const Constraints& constraints, const Model& model);
 

@@ -25,7 +25,9 @@ int CountDynamicAxes(const Value& input, int first, int end) {
 
 bool MayBeSignal(const Input& input) {
   const Value& value = *input.value;
-  return value.rank() <= 3 && input.role != Role::kIndex && CountDynamicAxes(value, 1, value.rank()) <= 1;
+  // Of a spectrogram, the bands may be declared as dynamic too.
+  const int first = value.rank() == 3 && DictatedSize(value, 1) > 0 ? 2 : 1;
+  return value.rank() <= 3 && input.role != Role::kIndex && CountDynamicAxes(value, first, value.rank()) <= 1;
 }
 
 bool IsImage(const Input& input) {

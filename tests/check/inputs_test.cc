@@ -82,6 +82,12 @@ TEST(Inputs, RelateTheSizesOfADecoderWithACache) {
   EXPECT_THAT(shapes.at("z"), ElementsAre(4, 13));
 }
 
+TEST(Inputs, TakeTheChannelsOfAQuantizedFilter) {
+  const auto model = testing::Parse(R"(g (float[batch, bands, frames] x) => (int32[batch, 2, frames] y)
+      <uint8[2, 5, 1] w = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10}> { q, s, z = DynamicQuantizeLinear(x)  y = ConvInteger(q, w, z) })");
+  EXPECT_THAT(ChooseShapes(*model, {}, {.length = 9}).at("x"), ElementsAre(1, 5, 9));
+}
+
 TEST(Inputs, RefuseWhatContradictsTheModel) {
   const auto model = testing::Parse("g (float[N, 3] x) => (float[N, 3] y) { y = Relu(x) }");
   const auto error = [&](const TestInputs& given) {

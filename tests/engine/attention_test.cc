@@ -117,6 +117,29 @@ TEST_P(AttentionTest, FoundWhereItIsSpelledOut) {
   }
 }
 
+TEST_P(AttentionTest, FoundWhereTheHeadsAreInTheBatch) {
+  const auto with_masks = [](int64_t queries, const Dims& mask, const std::string& first) {
+    const std::string matrix = " " + std::to_string(queries) + " 33";
+    return CaseOf(Spelled({"reshape %5 " + first + matrix, "add %6 %3", "reshape %7 2 3" + matrix,
+                           "add %8 %3", "reshape %9 6" + matrix}),
+                  {{6, queries, 6}, {6, 33, 6}, {6, 33, 5}, mask});
+  };
+  for (const int64_t queries : {1, 21}) {
+    for (const Case& test :
+         {with_masks(queries, {2, 1, 1, 33}, "2 3"), with_masks(queries, {3, queries, 33}, "2 3"),
+          with_masks(queries, {33}, "3 2"), with_masks(queries, {1, 1, 1, 33}, "6")}) {
+      EXPECT_THAT(PlanText(machine(), test), Not(HasSubstr("matmul")));
+      ExpectReference(machine(), test);
+    }
+  }
+  // No one batch suits two masks that cut it differently.
+  const Case crossed = CaseOf({"transpose %1 0 2 1", "matmul %0 %5", "reshape %6 2 3 4 9", "add %7 %3",
+                               "reshape %8 3 2 4 9", "add %9 %4", "reshape %10 6 4 9", "reduce_max %11 2",
+                               "sub %11 %12", "exp %13", "sum %14 2", "div %14 %15", "matmul %16 %2"},
+                              {{6, 4, 5}, {6, 9, 5}, {6, 9, 5}, {2, 1, 1, 9}, {3, 1, 1, 9}});
+  ExpectReference(machine(), crossed);
+}
+
 TEST_P(AttentionTest, RepeatedHeadsShareTheirKeys) {
   const Case test = CaseOf({"expand %1 2 3 1 1", "reshape %3 6 9 4", "transpose %4 0 2 1", "matmul %0 %5",
                             "reduce_max %6 2", "sub %6 %7", "exp %8", "sum %9 2", "div %9 %10",
@@ -175,6 +198,15 @@ TEST_P(AttentionTest, AppendsToACache) {
   for (const Case& test : {AppendCase(5, 2, 4, 5), AppendCase(5, 1, 6, 9), AppendCase(5, 1, -1, 6)})
     EXPECT_THAT([&] { Try(test, machine()); },
                 ThrowsMessage<program::Error>(HasSubstr("in a cache that has 5")));
+}
+
+TEST_P(AttentionTest, AConcatThatLengthensACacheAppendsToIt) {
+  for (const Case& test :
+       {CaseOf({"neg %1", "concat %0 %2 2"}, {{2, 3, 700, 16}, {2, 3, 1, 16}}),
+        CaseOf({"transpose %1 0 1 3 2 4", "concat %0 %2 -2"}, {{2, 1, 3, 9, 17}, {2, 1, 2, 3, 17}})}) {
+    EXPECT_THAT(PlanText(machine(), test), HasSubstr("append"));
+    ExpectReference(machine(), test);
+  }
 }
 
 TEST_P(AttentionTest, ACacheOfFixedSizeNeedsOnePlanAndNoCopy) {

@@ -58,6 +58,15 @@ TEST(Convolutions, TheNodesOfALongStretchHandOverChannelsLast) {
   EXPECT_EQ(WeightBytes(result) / 64, 8 * 16 * 4 / 64);
 }
 
+TEST(Convolutions, AQuantizedImageIsHandedOverWithoutItsScale) {
+  const FuseResult result = Fused(R"(
+    g (float[n, 8, w] x) => (uint8[n, 8, w] q, float scale, float[n, 8, w] y) <float[8, 8, 1] filters = {}> {
+      c = Conv(x, filters)  q, scale, zero = DynamicQuantizeLinear(c)
+      largest = Hardmax(c)  d = Conv(largest, filters)  y = Mul(d, scale) })",
+                                  {.sizes = kSizes.sizes, .tolerance = 0.01});
+  EXPECT_THAT(Outline(result), ::testing::HasSubstr("<conv"));
+}
+
 TEST(Convolutions, GroupNormsLeaveTheImageChannelsLast) {
   const char* head = R"(
     g (float[n, 8, 6, 10] x) => (float[n, 12, 6, 10] y)

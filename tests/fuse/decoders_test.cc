@@ -61,6 +61,64 @@ TEST(MicrosoftAttention, TakesTheLengthsOfAMaskWithAnyFilter) {
   EXPECT_NE(Outline(result).find("<attention>"), std::string::npos) << Outline(result);
 }
 
+TEST(MicrosoftAttention, WithACacheIsSpelledOutAndFused) {
+  const Trial steps = {.sizes = {{{"b", 2}, {"n", 1}, {"p", 40}}, {{"b", 1}, {"n", 20}, {"p", 0}}}};
+  for (const char* model : {R"(
+      g (float[b, n, 32] x, float[2, b, 2, p, 16] past) => (float[b, n, 32] y, float[2, b, 2, t, 16] present)
+          <float[32, 96] w = {}, float[96] c = {}> {
+        y, present = com.microsoft.Attention <num_heads = 2, scale = 0.01, unidirectional = 1> (x, w, c, "", past) })",
+                            R"(
+      g (float[b, n, 32] x, float[b, 2, p, 16] k, float[b, 2, p, 16] v)
+          => (float[b, n, 32] y, float[b, 2, t, 16] all_k, float[b, 2, t, 16] all_v) <float[96] c = {}> {
+        y, all_k, all_v = com.microsoft.MultiHeadAttention <num_heads = 2, unidirectional = 1> (x, x, x, c, "", "", k, v) })"}) {
+    const FuseResult result = Fused(model, steps);
+    for (const Value* output : result.model->graph().outputs())
+      EXPECT_EQ(Kind(ProgramOf(*output->producer())), "attention") << Outline(result);
+  }
+}
+
+TEST(RuntimeFusions, AreTakenApartForTheKernels) {
+  EXPECT_THAT(Outline(Fused(R"(
+    g (int32[b, n] ids) => (float[b, n, 64] y)
+        <float[9, 64] words = {}, float[9, 64] places = {}, float[64] gain = {}, float[64] bias = {}> {
+      x, lengths = com.microsoft.EmbedLayerNormalization(ids, "", words, places, "", gain, bias)
+      s = com.microsoft.FusedMatMul <transB = 1, alpha = 0.01> (x, x)  p = Softmax(s)  y = MatMul(p, x) })")),
+              ::testing::EndsWith("<gather + layer norm> <attention>"));
+}
+
+// As Optimum exports a Llama's layer: the sizes of the Reshapes and of the mask come from the new cache.
+TEST(SpelledAttention, CopiesItsCacheItself) {
+  const FuseResult result = Fused(
+      R"(
+    g (float[b, 4, n, 16] q, float[b, 2, n, 16] k, float[b, 2, p, 16] past, float[b, 2, t, 16] v, float[b, 1, n, 50] mask)
+        => (float[b, 4, n, 16] y, float[b, 2, t, 16] present)
+        <int64[1] two = {2}, int64[1] three = {3}, int64[1] four = {4}, int64[1] size = {16}, int64[1] first = {0},
+         int64[5] repeats = {1, 1, 2, 1, 1}, float[1] zero = {0}> {
+      present = Concat <axis = 2> (past, k)
+      all = Shape(present)  batch = Gather(all, first)  length = Gather(all, two)
+      target = Concat <axis = 0> (batch, four, length, size)
+      k1 = Unsqueeze(present, two)  k2 = Expand(k1, repeats)  k3 = Reshape(k2, target)
+      v1 = Unsqueeze(v, two)  v2 = Expand(v1, repeats)  v3 = Reshape(v2, target)
+      k4 = Transpose <perm = [0, 1, 3, 2]> (k3)  s = MatMul(q, k4)  seen = Slice(mask, first, length, three)
+      m = Add(s, seen)  w = Softmax(m)  blind = IsNaN(w)  safe = Where(blind, zero, w)  y = MatMul(safe, v3) })",
+      {.sizes = {{{"b", 2}, {"n", 1}, {"p", 40}, {"t", 41}}, {{"b", 1}, {"n", 9}, {"p", 0}, {"t", 9}}}});
+  const Node& attention = *result.model->graph().outputs()[0]->producer();
+  EXPECT_EQ(result.model->graph().outputs()[1]->producer(), &attention) << Outline(result);
+  // The kernels know this guard only by its number.
+  EXPECT_THAT(Formula(ProgramOf(attention)), ::testing::ContainsRegex(R"(where\(is_nan\(t[0-9]+\), 0,)"));
+}
+
+// As in GPT-2, whose causal mask is cut from a table, and so gives the scores a size of their own.
+TEST(SpelledAttention, IsNotAskedForTheShapeOfItsScores) {
+  const FuseResult result = Fused(R"(
+    g (float[b, 2, n, 16] q, float[b, 2, 16, n] k, float[b, 2, n, 16] v) => (float[b, 2, n, 16] y, int64[1] rows)
+        <float[50, 50] table = {}, int64[2] origin = {0, 0}, int64[1] two = {2}> {
+      size = Shape <start = 2, end = 3> (q)  corner = Concat <axis = 0> (size, size)  mask = Slice(table, origin, corner)
+      s = MatMul(q, k)  m = Add(s, mask)  w = Softmax(m)  y = MatMul(w, v)  all = Shape(y)  rows = Gather(all, two) })",
+                                  {.sizes = {{{"b", 2}, {"n", 9}}}});
+  EXPECT_THAT(Outline(result), ::testing::HasSubstr("<attention>"));
+}
+
 // The sizes of these Reshapes are computed. Were they doubted, the Shape would need the repeated keys in
 // memory.
 TEST(SpelledAttention, RepeatsItsKeysWithoutCopyingThem) {

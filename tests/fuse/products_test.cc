@@ -64,6 +64,15 @@ TEST(Products, FindTheirWeightInAnEmbeddingThatWasCopied) {
   EXPECT_EQ(WeightBytes(fused(Precision::kFloat32, 2)), 2 * kRows * kWidth * 4);
 }
 
+TEST(Products, ShareATiedWeightBetweenBranches) {
+  const FuseResult result = Fused(R"(
+    g (int64[n] ids, bool c) => (float[n, 64] y) <float[64, 48] table = {}> {
+      y = If(c) <then_branch = t () => (float[n, 64] p) { a = Gather(table, ids)  p = Gemm <transB = 1> (a, table) },
+                 else_branch = e () => (float[n, 64] q) { b = Gather(table, ids)  d = Neg(b)  q = Gemm <transB = 1> (d, table) }> })");
+  EXPECT_THAT(Ops(result), ::testing::Not(::testing::HasSubstr("Gemm")));
+  EXPECT_EQ(WeightBytes(result), 64 * 48 * 4);
+}
+
 TEST(Products, LeaveAWeightWhoseRowsAreLookedUp) {
   const FuseResult result = AllFused(R"(
     g (int64[n] ids) => (float[n, 32] y) <float[32, 32] table = {}> {

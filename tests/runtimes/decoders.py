@@ -127,7 +127,7 @@ def multi_head_attention(d):
     heads, size, queries, causal = d.pick(1, 3), d.pick(8, 20), d.pick(1, 4, 33), d.pick(0, 0, 1)
     added, value_size = queries if causal else d.pick(queries, 50), d.pick(size, size, 12)
     in_heads = d.pick(False, False, True)
-    past = 0 if in_heads else d.pick(0, 0, 0, 7)
+    past = 0 if in_heads else d.pick(0, 0, 7, 140)
     keys = past + added
     kv = [d.floats(2, heads, added, s) if in_heads else d.floats(2, added, heads * s) for s in (size, value_size)]
     inputs = [
@@ -144,8 +144,11 @@ def multi_head_attention(d):
 def projected_attention(d):
     heads, length, width = d.pick(2, 4), d.pick(1, 19), 32
     sizes = d.pick([width] * 3, [64, 64, 32])
-    bias, mask = d.constant(d.floats(sum(sizes))), key_mask(d, length, length)
-    options = {"num_heads": heads, "unidirectional": d.pick(0, 0, 1), "scale": d.pick(None, 0.1)}
+    past = d.pick(None, None, 0, 1, 90) if sizes[0] == width else None
+    keys, ranks = length + (past or 0), [3] if past is None else [3, 5]
+    cache = d.input(d.floats(2, 2, heads, past, width // heads)) if past else ""
+    bias, mask = d.constant(d.floats(sum(sizes))), key_mask(d, length, keys)
+    options = {"num_heads": heads, "unidirectional": d.pick(0, 1), "scale": d.pick(None, 0.1)}
     if sizes[0] == width and d.pick(True, False):
         columns = d.pick((), (3 * width,))
         inputs = [
@@ -157,11 +160,12 @@ def projected_attention(d):
             mask,
             d.input(np.array(120, np.uint8)),
             d.maybe(lambda: d.constant(np.zeros(columns, np.int8))),
+            cache,
         ]
-        return d.op("QAttention", inputs, [3], **options)
-    inputs = [d.input(d.floats(2, length, width)), d.constant(d.floats(width, sum(sizes)) / 5), bias, mask, ""]
-    inputs.append(d.maybe(lambda: score_bias(d, heads, length, length)))
-    return d.op("Attention", inputs, [3], qkv_hidden_sizes=sizes, **options)
+        return d.op("QAttention", inputs, ranks, **options)
+    inputs = [d.input(d.floats(2, length, width)), d.constant(d.floats(width, sum(sizes)) / 5), bias, mask, cache]
+    inputs.append("" if past else d.maybe(lambda: score_bias(d, heads, length, keys)))
+    return d.op("Attention", inputs, ranks, qkv_hidden_sizes=sizes, **options)
 
 
 def standard_attention(d):

@@ -153,6 +153,17 @@ TEST(Options, AnInputThatCrashesTheRuntimeDoesNotCrashUs) {
             "");
 }
 
+TEST(Options, AResultWithAWeightInABranchIsNotRefused) {
+  std::string ones = "1";
+  for (int i = 1; i < 4096; ++i) ones += ",1";
+  EXPECT_EQ(Error(R"(g (float[4096] x, bool c) => (float[4096] y) {
+      y = If(c) <then_branch = t () => (float[4096] p) { w = Constant <value = float[4096] {)" +
+                      ones + R"(}> ()  p = Pow(w, x) },
+                 else_branch = e () => (float[4096] q) { q = Neg(x) }> })",
+                  {}),
+            "");
+}
+
 TEST(Options, AResultThatWouldNotLoadIsRefused) {
   EXPECT_THAT(
       Error("g (float[n] x, float[3] z) => (float[?] y) { y = Add(x, z) }", {.input_shapes = {{"x", {2}}}}),

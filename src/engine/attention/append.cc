@@ -103,14 +103,15 @@ std::optional<int> StageGrowingCache(const program::Instruction& instruction, co
   constexpr int64_t kMostExactRows = 1 << 24;
   constexpr int64_t kFewestColumns = 16;
   constexpr int64_t kPastPerAdded = 4;
-  if (instruction.op != Op::kConcat || instruction.operands.size() != 2 || shape.size() != 4 ||
-      program::Axis(instruction.integers[0], shape.size()) != 2 || shape[3] < kFewestColumns)
+  const int axis = static_cast<int>(shape.size()) - 2;
+  if (instruction.op != Op::kConcat || instruction.operands.size() != 2 || axis < 2 ||
+      program::Axis(instruction.integers[0], shape.size()) != axis || shape.back() < kFewestColumns)
     return std::nullopt;
   const int past = instruction.operands[program::kPast];
   const int added = instruction.operands[program::kAdded];
-  const int64_t rows = staged.Shape(past)[2];
+  const int64_t rows = staged.Shape(past)[axis];
   if (staged.At(past).op != Op::kInput || staged.At(past).type != Type::kF32 || rows > kMostExactRows ||
-      program::ElementCount(staged.Shape(added)) == 0 || rows < kPastPerAdded * staged.Shape(added)[2])
+      rows == shape[axis] || rows < kPastPerAdded * (shape[axis] - rows))
     return std::nullopt;
   const int start = staged.Add({.op = Op::kConst, .constant = static_cast<float>(rows)}, {});
   return staged.AddStage({past, added, start}, shape, AppendLoop);
