@@ -82,8 +82,9 @@ Comparison Incomparable(std::string fault) {
 
 class NumberComparer {
  public:
-  NumberComparer(const Tensor& original, const Tolerance& tolerance)
+  NumberComparer(const Tensor& original, const Tolerance& tolerance, const Tensor* exact)
       : dims_(original.dims()), magnitudes_(Measure(original)) {
+    if (magnitudes_.largest == 0 && exact != nullptr) magnitudes_ = Measure(*exact);
     result_.elements = original.size();
     result_.grade = GradeOf(original.type());
     result_.scale = std::max(magnitudes_.typical, kFloorShare * std::min(magnitudes_.largest, 1.0));
@@ -158,7 +159,7 @@ Comparison CompareTensors(const Tensor& original, const Tensor& candidate, const
   Comparison result{.elements = original.size()};
   if (inputs::IsNumeric(original.type())) {
     if (exact != nullptr && !HaveOneLayout(original, *exact)) exact = nullptr;
-    NumberComparer comparer(original, tolerance);
+    NumberComparer comparer(original, tolerance, exact);
     for (int64_t start = 0; start < original.size(); start += Pieces::kSize) {
       const std::vector<double> x = Pieces(original).At(start);
       const std::vector<double> y = Pieces(candidate).At(start);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -109,6 +110,35 @@ absl::StatusOr<inputs::Feed> FindCuts(const Inquiry& inquiry, const SharedTensor
   return cuts;
 }
 
+// The outputs of fused nodes that these also read themselves.
+absl::flat_hash_set<std::string> ReadWithinTheirNode(const Model& model) {
+  absl::flat_hash_set<std::string> names;
+  for (const Node* node : model.graph().nodes()) {
+    const onnx::FunctionProto* body = model.FindFunction(node->domain(), node->op_type());
+    for (int i = 0; body != nullptr && i < body->output_size(); ++i) {
+      const auto reads = [&](const onnx::NodeProto& step) {
+        return std::ranges::count(step.input(), body->output(i)) > 0;
+      };
+      if (node->output(i) != nullptr && std::ranges::any_of(body->node(), reads))
+        names.insert(node->output(i)->name());
+    }
+  }
+  return names;
+}
+
+// No cut reaches into a fused node, and a stage of the original must round no less often than the
+// candidate's.
+Execution CutOriginal(const Inquiry& inquiry, inputs::Feed cuts) {
+  std::vector<std::string> uncut;
+  for (const std::string& name : ReadWithinTheirNode(inquiry.candidate.subject().model())) {
+    if (cuts.erase(name) > 0) uncut.push_back(name);
+  }
+  std::ranges::sort(uncut);
+  const auto names = std::views::keys(cuts);
+  return inquiry.original.With(CutAt(cuts), {names.begin(), names.end()})
+      .With(ExposeAsComputed(std::move(uncut)));
+}
+
 // Compares the stages between these tensors. Adds those that are wrong to `wrong`.
 absl::StatusOr<Stages> CompareCutAt(const Inquiry& inquiry, const SharedTensors& shared,
                                     const inputs::Feed& cuts, Referee::Rigor rigor,
@@ -123,7 +153,7 @@ absl::StatusOr<Stages> CompareCutAt(const Inquiry& inquiry, const SharedTensors&
   }
   const Execution candidate = inquiry.candidate.With(CutAt(cuts), names);
   ABSL_ASSIGN_OR_RETURN(const Runs actual, candidate.RunAll({feed}));
-  Referee referee(inquiry.original.With(CutAt(cuts), names), candidate, {feed}, expected, inquiry.options);
+  Referee referee(CutOriginal(inquiry, cuts), candidate, {feed}, expected, inquiry.options);
 
   Stages stages{.count = static_cast<int>(cuts.size())};
   for (const Value* value : shared.values()) {

@@ -115,6 +115,19 @@ Edit CutAt(const inputs::Feed& values) {
   };
 }
 
+Edit ExposeAsComputed(std::vector<std::string> names) {
+  return [names = std::move(names)](ModelFile& file) {
+    for (const std::string& name : names) {
+      onnx::NodeProto& copy = *file.proto.mutable_graph()->add_node();
+      copy.set_op_type("Identity");
+      copy.add_input(name);
+      copy.add_output(ComputedName(name));
+      file.proto.mutable_graph()->add_output()->set_name(copy.output(0));
+    }
+    return absl::OkStatus();
+  };
+}
+
 std::string ComputedName(const std::string& name) { return absl::StrCat(name, kComputed); }
 
 std::string_view UncutName(std::string_view name) { return absl::StripSuffix(name, kComputed); }

@@ -21,6 +21,8 @@ Edit ExposeValues(std::vector<std::string> names);
 // Makes the readers of each of these values read a new input of that name instead. What the value's node
 // computes becomes the output ComputedName(name).
 Edit CutAt(const inputs::Feed& values);
+// Gives each of these values as the output ComputedName(name), and leaves its readers as they are.
+Edit ExposeAsComputed(std::vector<std::string> names);
 std::string ComputedName(const std::string& name);
 std::string_view UncutName(std::string_view name);  // The reverse. Any other name stays.
 

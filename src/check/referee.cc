@@ -264,6 +264,9 @@ Verdict Referee::Judge(const std::string& output, const Runs& actual, Rigor rigo
   if (!hearing.has_noise()) return hearing.Decide(true);
 
   if (both.grade() == Grade::kFloat32) {
+    // A runtime that flushes tiny results to 0 hides how much they scatter.
+    if (const Noise& noise = NoiseOfExact(recipe); noise.contains(output)) hearing.AddNoise(noise.at(output));
+    if (passes()) return verdict;
     const std::vector<Errors> exact =
         ErrorsOf(Widened(original_, exact_original_), Widened(bodies_, exact_candidate_), output);
     Verdict coarser = exact.empty() ? hearing.Decide(true) : hearing.DecideOnExact(exact);
@@ -272,19 +275,30 @@ Verdict Referee::Judge(const std::string& output, const Runs& actual, Rigor rigo
   return verdict;
 }
 
-const Referee::Noise& Referee::NoiseOf(const Recipe& recipe, int draw) {
-  const auto [entry, is_new] = noise_.try_emplace({recipe, draw});
-  Noise& noise = entry->second;
-  if (!is_new) return noise;
-  Twin twin(original_, bodies_.subject(), recipe, draw);
+Referee::Noise Referee::Measure(Twin twin, const Runs& expected) const {
+  Noise noise;
   for (size_t i = 0; i < feeds_.size(); ++i) {
     const absl::StatusOr<Outputs> outputs = twin.Run(feeds_[i]);
-    if (!outputs.ok()) return noise = {};
-    for (const auto& [name, tensors] : expected_[i]) {
+    if (!outputs.ok() || expected[i].empty()) return {};
+    for (const auto& [name, tensors] : expected[i]) {
       if (outputs->contains(name)) noise[name].push_back(Compare(tensors, outputs->at(name), {}).errors);
     }
   }
   return noise;
+}
+
+const Referee::Noise& Referee::NoiseOf(const Recipe& recipe, int draw) {
+  const auto [entry, is_new] = noise_.try_emplace({recipe, draw});
+  if (is_new) entry->second = Measure({original_, bodies_.subject(), recipe, draw}, expected_);
+  return entry->second;
+}
+
+const Referee::Noise& Referee::NoiseOfExact(const Recipe& recipe) {
+  const auto [entry, is_new] = exact_noise_.try_emplace(recipe);
+  if (is_new)
+    entry->second =
+        Measure({original_.With(Widen()), bodies_.subject(), recipe, 0}, Widened(original_, exact_original_));
+  return entry->second;
 }
 
 const Runs& Referee::Widened(const Execution& execution, std::optional<Runs>& cache) {

@@ -56,7 +56,9 @@ class Referee {
   class Hearing;
   using Noise = std::map<std::string, std::vector<Errors>>;  // By output, then by case.
 
+  Noise Measure(Twin twin, const Runs& expected) const;
   const Noise& NoiseOf(const Recipe& recipe, int draw);
+  const Noise& NoiseOfExact(const Recipe& recipe);
   const Runs& Widened(const Execution& execution, std::optional<Runs>& cache);
 
   Execution original_;
@@ -65,6 +67,7 @@ class Referee {
   const Runs& expected_;
   const CheckOptions& options_;
   std::map<std::pair<Recipe, int>, Noise> noise_;
+  std::map<Recipe, Noise> exact_noise_;
   std::optional<Runs> exact_original_;
   std::optional<Runs> exact_candidate_;
 };

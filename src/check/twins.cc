@@ -52,6 +52,13 @@ bool CanWiden(const Node& node) {
          GradeOf(node.output()->element_type()) > Grade::kFloat64;
 }
 
+// ONNX Runtime's own is a difference from 1, even in float64.
+Value* ExactSigmoid(Rewriter& rewriter, Value* x) {
+  Value* one = rewriter.Constant(Tensor::From(ElementType::kFloat64, {}, std::vector{1.0}));
+  return rewriter.Op("Reciprocal",
+                     {rewriter.Op("Add", {rewriter.Op("Exp", {rewriter.Op("Neg", {x})}), one})});
+}
+
 void WidenNodes(Model& model) {
   const ModelTraits traits(model, model);
   absl::flat_hash_map<const Value*, Value*> wide;
@@ -73,7 +80,10 @@ void WidenNodes(Model& model) {
       if (operand == nullptr || !IsFloat(operand->element_type())) continue;
       operand = wide.contains(operand) ? wide[operand] : cast(operand, ElementType::kFloat64);
     }
-    Value* result = rewriter.Add({node->op_type(), node->domain(), operands, node->attributes()}).output();
+    Value* result =
+        node->Is("Sigmoid")
+            ? ExactSigmoid(rewriter, operands[0])
+            : rewriter.Add({node->op_type(), node->domain(), operands, node->attributes()}).output();
     Value* narrow = cast(result, node->output()->element_type());
     wide[narrow] = result;
     Rewriter::Replace(node->output(), narrow);

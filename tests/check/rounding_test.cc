@@ -104,10 +104,26 @@ TEST_F(RoundingTest, FindsOneWrongRowAmongThousands) {
                 Not(Passes()));
 }
 
+// The Transpose alone does not round, but the fused node computes it from the product's operands.
+TEST_F(RoundingTest, PassesAFusedNodeThatReadsItsOwnOutput) {
+  const Path model =
+      Write(R"(g (float[N, 768] x) => (float[N, 64] y, float[64, N] t) <float[768, 64] w = {}> {
+    y = MatMul(x, w) t = Transpose(y) })");
+  EXPECT_THAT(Compared(model, Fused(model)), Passes());
+}
+
 TEST_F(RoundingTest, PassesACandidateThatIsNearerTheTruth) {
   const Path tiny = Write(
       "g (float[1, 8] x) => (float[1, 8] y) <float k = {12}> { t = Tanh(x) a = Sub(t, k) y = Sigmoid(a) }");
   EXPECT_THAT(Compared(tiny, Fused(tiny)), Passes());
+
+  // The runtime's Sigmoid gives 0 for all of these, as for a page without text.
+  constexpr std::string_view kFlushed =
+      R"(g (float[4, 64] x) => (float[4, 64] y) <float[64, 64] w = {}, float k = {40}> {
+    t = Softsign(x) m = MatMul(t, w) s = Softsign(m) a = Sub(s, k) y = Sigmoid(a) })";
+  EXPECT_THAT(Compared(Write(kFlushed), Fused(Write(kFlushed))), Passes());
+  EXPECT_FALSE(
+      Compared(Write(kFlushed), Fused(Write(absl::StrReplaceAll(kFlushed, {{"{40}", "{39}"}})))).passed());
 
   Path classes =
       Write(R"(g (float[N, 32] x) => (float[N, 18710] y) <float[32, 18710] w = {}, float[18710] b = {}> {
