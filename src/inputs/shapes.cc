@@ -18,6 +18,7 @@ namespace {
 using absl::StrContainsIgnoreCase;
 
 constexpr int kAssumedRank = 2;
+constexpr int kColours = 3;
 
 // A dynamic dimension of an input.
 struct Slot {
@@ -95,6 +96,10 @@ class Chooser {
     for (const Slot& slot : open_) {
       if (const int64_t size = DictatedSize(*slot.input, slot.axis); size > 0)
         known_.try_emplace(slot.key, size);
+    }
+    for (const Slot& slot : open_) {
+      if (slot.input->rank() == 4 && StrContainsIgnoreCase(slot.key, "channel"))
+        known_.try_emplace(slot.key, kColours);
     }
     // If another input has a batch, so has one that starts with a fixed size.
     const bool has_batch =

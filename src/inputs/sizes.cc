@@ -113,8 +113,14 @@ bool SizeGuide::IsAffordable(int64_t length) const {
 }
 
 std::vector<Sizes> SizeGuide::Ladder(const Wish& wish) const {
-  std::vector<Sizes> ladder = {{wish.sizes.batch, wish.sizes.length * stride_, wish.sizes.distinct}};
-  std::vector<int64_t> lengths = {wish.sizes.length * stride_, wish.round_length * stride_};
+  // Attention over an image grows with the fourth power of its side.
+  const auto affordable = [&](int64_t length) {
+    constexpr int64_t kShortest = 16;
+    while (length >= 2 * kShortest && !IsAffordable(length * stride_)) length /= 2;
+    return length * stride_;
+  };
+  std::vector<int64_t> lengths = {affordable(wish.sizes.length), affordable(wish.round_length)};
+  std::vector<Sizes> ladder = {{wish.sizes.batch, lengths[0], wish.sizes.distinct}};
   std::ranges::copy(takes_signals_ ? std::span<const int64_t>(kUsualSignalLengths) : kUsualLengths,
                     std::back_inserter(lengths));
   for (const int64_t length : lengths) {

@@ -88,6 +88,15 @@ TEST(Inputs, TakeTheChannelsOfAQuantizedFilter) {
   EXPECT_THAT(ChooseShapes(*model, {}, {.length = 9}).at("x"), ElementsAre(1, 5, 9));
 }
 
+TEST(Inputs, GiveAnImageThreeChannelsAndASideThatItsAttentionCanAfford) {
+  const std::vector<Case> cases =
+      Cases(R"(g (float[batch, num_channels, height, width] x) => (float[?, ?, ?, ?, ?] y)
+      <int64[1] last = {4}, int64[2] before = {2, 3}, int64[2] after = {4, 5}> {
+    a = Unsqueeze(x, before)  b = Unsqueeze(x, after)  pairs = Mul(a, b)  y = ReduceSum<keepdims = 0>(pairs, last) })");
+  EXPECT_THAT(cases[0].feed.at("x").dims(), ElementsAre(2, 3, 19, 21));
+  EXPECT_THAT(cases[1].feed.at("x").dims(), ElementsAre(1, 3, 35, 37));
+}
+
 TEST(Inputs, RefuseWhatContradictsTheModel) {
   const auto model = testing::Parse("g (float[N, 3] x) => (float[N, 3] y) { y = Relu(x) }");
   const auto error = [&](const TestInputs& given) {
