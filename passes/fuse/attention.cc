@@ -23,26 +23,32 @@ bool IsFreeToRead(const Candidate& candidate) {
   return (node.Is("Mul") || node.Is("Div")) && std::ranges::any_of(node.inputs(), is_scalar);
 }
 
-// Grows upwards from the second product, latest node first, so that a node's readers are decided before it.
+// Grows upwards from the last node, latest node first, so that a node's readers are decided before it.
 class Search {
  public:
   Search(Candidates& candidates, int last) : candidates_(candidates), last_(last) {}
 
-  void Run() {
+  void FromLastProduct() {
+    Grow({Role::kScores, Role::kMatrix});
+    if (products_ > 0 && reduces_) return;
+    for (Candidate* member : members_) member->whole = -1;
+  }
+
+  void FromAttentionOp() { Grow({Role::kMatrix, Role::kMatrix, Role::kMatrix}); }
+
+ private:
+  enum class Role : uint8_t { kScores, kMatrix };
+
+  // The roles are those of the last node's first inputs.
+  void Grow(std::initializer_list<Role> roles) {
     Take(candidates_[last_]);
-    Want(candidates_[last_].node->input(0), Role::kScores);
-    Want(candidates_[last_].node->input(1), Role::kMatrix);
+    for (size_t i = 0; i < roles.size(); ++i) Want(candidates_[last_].node->input(i), roles.begin()[i]);
     while (!wanted_.empty() && instructions_ < kMostInstructions / 2) {
       const auto [position, role] = *wanted_.rbegin();
       wanted_.erase(position);
       Consider(candidates_[position], role);
     }
-    if (products_ > 0 && reduces_) return;
-    for (Candidate* member : members_) member->whole = -1;
   }
-
- private:
-  enum class Role : uint8_t { kScores, kMatrix };
 
   void Want(const Value* value, Role role) {
     const Candidate* producer = candidates_.SourceOf(value);
@@ -93,7 +99,9 @@ class Search {
 
 void JoinAttention(Candidates& candidates) {
   for (int last = static_cast<int>(candidates.size()) - 1; last >= 0; --last) {
-    if (IsFreeProduct(candidates[last])) Search(candidates, last).Run();
+    if (IsFreeProduct(candidates[last])) Search(candidates, last).FromLastProduct();
+    if (!candidates[last].objection && candidates[last].node->Is("Attention"))
+      Search(candidates, last).FromAttentionOp();
   }
 }
 

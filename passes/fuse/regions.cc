@@ -124,10 +124,11 @@ class RegionPlanner {
   bool CanFuse(const Candidate& producer, const Candidate& reader, int input) {
     if (producer.objection || reader.objection || reader.family == Family::kLookup) return false;
     // A cache that grows needs a plan for each length, which is quick to make for attention alone.
-    if (producer.family == Family::kAttention || reader.family == Family::kAttention) return false;
     const Set& stretch = sets_[Root(producer)];
-    if (stretch.has_cache)
+    if (stretch.has_cache || producer.family == Family::kAttention)
       return reader.whole < 0 && (reader.family == Family::kView || reader.family == Family::kReshape);
+    const bool looks_up = reader.family == Family::kRotary && input > 0 && reader.node->input(3) != nullptr;
+    if (reader.family == Family::kAttention || looks_up) return false;
     // A stretch ends before a convolution or a product, while there is still room for what follows the last
     // one.
     const bool has_room = stretch.instructions <= kMostInstructions * 3 / 4;

@@ -344,6 +344,38 @@ Objection Attention(Node& node, Builder& builder) {
   return Defined(node, builder, builder.Emit(Op::kTranspose, {by_position}, {0, 2, 1, 3}));
 }
 
+// Turns [batch, heads, positions, size] by tables of [batch, positions, pairs].
+int RotatedByOwnRows(const Node& node, int heads, int64_t pairs, Builder& builder) {
+  const bool is_interleaved = node.Int("interleaved", 0) == 1;
+  const auto part = [&](int64_t start, int64_t end, int64_t step) {
+    return builder.Emit(Op::kSlice, {heads}, {3, start, end, step});
+  };
+  const int a = is_interleaved ? part(0, 2 * pairs, 2) : part(0, pairs, 1);
+  const int b = is_interleaved ? part(1, 2 * pairs, 2) : part(pairs, 2 * pairs, 1);
+  const int cosines = builder.Emit(Op::kUnsqueeze, {builder.Read(node.input(1))}, {1});
+  const int sines = builder.Emit(Op::kUnsqueeze, {builder.Read(node.input(2))}, {1});
+  const auto times = [&](int x, int table) { return builder.Emit(Op::kMul, {x, table}); };
+  std::vector<int> pieces = {builder.Emit(Op::kSub, {times(a, cosines), times(b, sines)}),
+                             builder.Emit(Op::kAdd, {times(b, cosines), times(a, sines)})};
+  if (is_interleaved) {
+    for (int& piece : pieces) piece = builder.Emit(Op::kUnsqueeze, {piece}, {4});
+    pieces = {builder.Emit(Op::kReshape, {builder.Emit(Op::kConcat, pieces, {4})}, {0, 0, 0, 2 * pairs})};
+  }
+  pieces.push_back(part(2 * pairs, INT64_MAX, 1));
+  return builder.Emit(Op::kConcat, std::move(pieces), {3});
+}
+
+int RotatedByIds(const Node& node, int heads, Value* ids, size_t first_table, Builder& builder) {
+  // One id is where the positions start.
+  const bool steps = ids->rank() == 1;
+  const int positions = steps ? builder.Emit(Op::kReshape, {builder.Read(ids)}, {1})
+                              : builder.Emit(Op::kUnsqueeze, {builder.Read(ids)}, {1, 3});
+  return builder.Emit(Op::kRotary,
+                      {heads, builder.Input({node.input(first_table)}),
+                       builder.Input({node.input(first_table + 1)}), positions},
+                      {node.Int("interleaved", 0) == 1 ? 1 : 0, steps ? 1 : 0});
+}
+
 // ONNX's own and Microsoft's, which has the positions before the tables.
 Objection RotaryEmbedding(Node& node, Builder& builder) {
   const bool is_standard = node.domain().empty();
@@ -355,7 +387,9 @@ Objection RotaryEmbedding(Node& node, Builder& builder) {
   Value* x = node.input(0);
   Value* ids = node.input(is_standard ? 3 : 1);
   Value* cosines = node.input(first_table);
-  if (x->rank() < 3 || x->rank() > 4 || cosines->rank() != 2 || ids->rank() < 1 || ids->rank() > 2)
+  if (x->rank() < 3 || x->rank() > 4 || cosines->rank() != (ids != nullptr ? 2 : 3) ||
+      node.input(first_table + 1)->rank() != cosines->rank() ||
+      (ids != nullptr && (ids->rank() < 1 || ids->rank() > 2)))
     return WrongRank();
   const Dim pairs = cosines->shape()->back();
   const int64_t rotated = node.Int("rotary_embedding_dim", 0);
@@ -367,19 +401,14 @@ Objection RotaryEmbedding(Node& node, Builder& builder) {
     return UnknownOperand("Its table may not span a head.");
   if (node.Float("scale", 1) != 1) return UnsupportedOp("It scales its positions.");
 
-  // One id is where the positions start.
-  const bool steps = ids->rank() == 1;
-  const int positions = steps ? builder.Emit(Op::kReshape, {builder.Read(ids)}, {1})
-                              : builder.Emit(Op::kUnsqueeze, {builder.Read(ids)}, {1, 3});
   int heads = builder.Read(x);
   if (x->rank() == 3) {
     const std::vector<int64_t> dims = {0, 0, rotated == 0 ? -1 : count,
                                        rotated == 0 ? 2 * pairs.value() : -1};
     heads = builder.Emit(Op::kTranspose, {builder.Emit(Op::kReshape, {heads}, dims)}, {0, 2, 1, 3});
   }
-  const int result = builder.Emit(
-      Op::kRotary, {heads, builder.Input({cosines}), builder.Input({node.input(first_table + 1)}), positions},
-      {node.Int("interleaved", 0) == 1 ? 1 : 0, steps ? 1 : 0});
+  const int result = ids != nullptr ? RotatedByIds(node, heads, ids, first_table, builder)
+                                    : RotatedByOwnRows(node, heads, pairs.value(), builder);
   if (x->rank() == 4) return Defined(node, builder, result);
   return Defined(node, builder,
                  builder.Emit(Op::kReshapeLike,
@@ -393,7 +422,7 @@ void AddAttentionTranslations(Translations& table) {
                 {"com.microsoft.MultiHeadAttention", {Family::kAttention, 3, MultiHeadAttention}},
                 {"Attention", {Family::kAttention, 3, Attention}},
                 {"com.microsoft.RotaryEmbedding", {Family::kRotary, 4, RotaryEmbedding}},
-                {"RotaryEmbedding", {Family::kRotary, 4, RotaryEmbedding}}});
+                {"RotaryEmbedding", {Family::kRotary, 3, RotaryEmbedding}}});
 }
 
 }  // namespace onnx_fuse::fuse

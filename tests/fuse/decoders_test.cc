@@ -108,6 +108,26 @@ TEST(SpelledAttention, CopiesItsCacheItself) {
   EXPECT_THAT(Formula(ProgramOf(attention)), ::testing::ContainsRegex(R"(where\(is_nan\(t[0-9]+\), 0,)"));
 }
 
+// As PyTorch exports a layer in opset 23.
+TEST(StandardAttention, TakesItsCacheAndFollowsARotationWithoutIds) {
+  const FuseResult result =
+      Fused(R"(
+    g (float[b, 4, n, 16] q, float[b, 2, n, 16] k, float[b, 2, p, 16] past, float[b, n, 8] angles)
+        => (float[b, n, 4, 16] y, float[b, 2, t, 16] present) {
+      cosines = Cos(angles)  sines = Sin(angles)  turned = RotaryEmbedding(k, cosines, sines)
+      present = Concat <axis = -2> (past, turned)  heads = Attention(q, present, present)
+      y = Transpose <perm = [0, 2, 1, 3]> (heads) })",
+            {.opset = 23, .sizes = {{{"b", 2}, {"n", 1}, {"p", 40}}, {{"b", 1}, {"n", 9}, {"p", 0}}}});
+  EXPECT_EQ(Outline(result), "<elementwise> <attention>");
+}
+
+TEST(RotaryEmbedding, LooksUpTablesThatAreComputed) {
+  Fused(R"(
+    g (float[b, 2, n, 16] x, float[9, 8] angles, int64[b, n] ids) => (float[b, 2, n, 16] y) {
+      cosines = Cos(angles)  sines = Sin(angles)  h = Tanh(x)  y = RotaryEmbedding(h, cosines, sines, ids) })",
+        {.opset = 23});
+}
+
 // As in GPT-2, whose causal mask is cut from a table, and so gives the scores a size of their own.
 TEST(SpelledAttention, IsNotAskedForTheShapeOfItsScores) {
   const FuseResult result = Fused(R"(

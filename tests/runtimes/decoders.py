@@ -192,6 +192,9 @@ def rotary_embedding(d):
     options = {"num_heads": heads, "rotary_embedding_dim": rotated, "interleaved": d.pick(0, 1)}
     if d.pick(True, False):
         d.opset = 23
+        if d.pick(True, False):
+            rows = [d.input(d.floats(2, length, (rotated or size) // 2)) for _ in tables]
+            return d.op("RotaryEmbedding", [x, *rows], [rank], "", **options)
         return d.op("RotaryEmbedding", [x, *tables, d.input(ids)], [rank], "", **options)
     return d.op("RotaryEmbedding", [x, d.input(d.pick(ids, np.array([5]))), *tables], [rank], **options)
 
