@@ -177,7 +177,17 @@ Value AnyAttention(Draft& draft, const Value& x) {
   Value k = Transpose(draft, Project(draft, memory, key_heads), {0, 1, 3, 2});
   if (draft.Chance(30)) k = Binary(draft, "Mul", k, 0.35);
   const Value v = Project(draft, memory, key_heads);
-  Value scores = MatMul(draft, q, k);
+  // Older models multiply with the heads in the batch.
+  const bool merges = draft.Chance(25);
+  const auto multiply = [&](const Value& a, const Value& b) {
+    if (!merges) return MatMul(draft, a, b);
+    const auto merged = [&](const Value& m) {
+      return Reshape(draft, m, {m->dims[0] * m->dims[1], m->dims[2], m->dims[3]});
+    };
+    const Value left = merged(a);
+    return Reshape(draft, MatMul(draft, left, merged(b)), {a->dims[0], a->dims[1], a->dims[2], b->dims[3]});
+  };
+  Value scores = multiply(q, k);
   if (draft.Chance(50)) scores = Binary(draft, "Div", scores, draft.OneOf({8.0, 2.83}));
   if (draft.Chance(25)) scores = AnyArithmeticInPlace(draft, scores);
   if (draft.Chance(60)) scores = Mask(draft, scores);
@@ -185,7 +195,7 @@ Value AnyAttention(Draft& draft, const Value& x) {
   if (draft.Chance(10)) scores = AnySelection(draft, scores);
   // Mostly, nothing else reads what lies within.
   if (draft.Chance(80)) draft.pool.resize(visible);
-  const Value y = Transpose(draft, MatMul(draft, scores, v), {0, 2, 1, 3});
+  const Value y = Transpose(draft, multiply(scores, v), {0, 2, 1, 3});
   return Reshape(draft, y, {batch, y->dims[1], count * repeats * width});
 }
 
