@@ -8,6 +8,7 @@
 #include "passes/expand/passes.h"
 #include "passes/expand/rebuild.h"
 #include "passes/expand/runtime_fusions.h"
+#include "passes/expand/split_attention.h"
 #include "passes/fuse/lower.h"
 #include "passes/fuse/packing.h"
 #include "passes/fuse/translate.h"
@@ -35,6 +36,9 @@ bool IsWorthKeeping(const Node& node) {
   return node.op_type() == "MatMulNBits" || node.op_type() == "GatherBlockQuantized" ||
          node.op_type() == "GroupQueryAttention";
 }
+
+// The ops that the kernels do not take whole.
+bool TakeApart(Node& node) { return UndoRuntimeFusion(node) || SpellOutAttention(node); }
 
 void ReplaceOutputs(const std::vector<Value*>& outputs, const std::vector<Value*>& results) {
   if (outputs.size() != results.size()) throw program::Error("its outputs do not match its program");
@@ -100,7 +104,7 @@ void DropUnusedImports(Model& model) {
 
 absl::Status Run(Model& model, PassContext& context) {
   if (context.options.target != Target::kStandard) {
-    if (model.opset() >= kOldestOpsetToExpand) model.ForEachNode(UndoRuntimeFusion);
+    if (model.opset() >= kOldestOpsetToExpand) model.ForEachNode(TakeApart);
     return absl::OkStatus();
   }
   if (model.opset() < kOldestOpsetToExpand && HasBodilessNodes(model))
@@ -115,7 +119,7 @@ absl::Status Run(Model& model, PassContext& context) {
     if (IsBodiless(node)) {
       status = RebuildBody(node);
     } else if (IsRuntimeOp(node) && !IsWorthKeeping(node) && model.opset() >= kOldestOpsetToExpand &&
-               !UndoRuntimeFusion(node)) {
+               !TakeApart(node)) {
       ExpandThroughProgram(node, context);
     }
   });

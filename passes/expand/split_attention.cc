@@ -1,6 +1,7 @@
 // Microsoft's Attention(x, w, b) → MultiHeadAttention(x w₀ + b₀, x w₁ + b₁, x w₂ + b₂), and the same for
 // QAttention with products of integers. The products are then packed, narrowed and fused like any others.
-// ONNX Runtime cannot load a MultiHeadAttention with a cache inside a function, so that is spelled out.
+
+#include "passes/expand/split_attention.h"
 
 #include <algorithm>
 #include <array>
@@ -48,7 +49,7 @@ bool SuitsMultiHeadAttention(const Node& node, const Inputs& in) {
 std::optional<Widths> WidthsOf(const Node& node, const Inputs& in) {
   if (in.x == nullptr || in.weight == nullptr || in.bias == nullptr || node.output() == nullptr ||
       node.Int("do_rotary", 0) != 0 || node.Int("past_present_share_buffer", 0) != 0 ||
-      node.graph().model().opset() < (SuitsMultiHeadAttention(node, in) ? 10 : kOldestOpsetToExpand))
+      node.graph().model().opset() < 10)
     return std::nullopt;
   if (in.x->rank() != 3 || in.weight->constant() == nullptr || in.weight->rank() != 2 ||
       in.weight->uses().size() > 1 || in.bias->element_type() != ElementType::kFloat32 ||
@@ -128,8 +129,7 @@ void SpellOutCached(Node& node) {
   const auto is_given = [](const Value* value) { return value != nullptr; };
   const auto has_heads = [&](Input input) { return SpelledAttention::HasHeads(node, node.input(input)); };
   if (node.output() == nullptr || node.output(1) == nullptr || node.output(2) == nullptr ||
-      node.output(3) != nullptr || node.graph().model().opset() < kOldestOpsetToExpand ||
-      std::ranges::any_of(node.inputs() | std::views::drop(kInputs), is_given) ||
+      node.output(3) != nullptr || std::ranges::any_of(node.inputs() | std::views::drop(kInputs), is_given) ||
       is_given(node.input(kPastK)) != is_given(node.input(kPastV)) ||
       !std::ranges::all_of(std::array{kQ, kK, kV}, has_heads) ||
       !SpelledAttention::Takes(node.input(kMask), *node.input(kQ)))
@@ -157,19 +157,24 @@ void SpellOutCached(Node& node) {
   ReplaceUsedOutputs(node, {result, heads[kK], heads[kV]});
 }
 
-void Split(Node& node, PassContext& /*context*/) {
-  if (node.Is("MultiHeadAttention", kMicrosoftDomain)) return SpellOutCached(node);
+void SplitIf(Node& node, bool suits_multi_head_attention) {
   const std::optional<Inputs> inputs = InputsOf(node);
-  if (const std::optional<Widths> widths = inputs ? WidthsOf(node, *inputs) : std::nullopt)
-    SplitProjected(node, *inputs, *widths);
+  if (!inputs || SuitsMultiHeadAttention(node, *inputs) != suits_multi_head_attention) return;
+  if (const std::optional<Widths> widths = WidthsOf(node, *inputs)) SplitProjected(node, *inputs, *widths);
 }
 
 }  // namespace
+
+bool SpellOutAttention(Node& node) {
+  node.Is("MultiHeadAttention", kMicrosoftDomain) ? SpellOutCached(node) : SplitIf(node, false);
+  return node.removed();
+}
+
 }  // namespace expand
 
 Pass SplitAttention() {
-  return NodePass("split-attention", "Take the products and the cache out of Microsoft's attention ops",
-                  expand::Split);
+  return NodePass("split-attention", "Take the weights' products out of Microsoft's Attention and QAttention",
+                  [](Node& node, PassContext&) { expand::SplitIf(node, true); });
 }
 
 }  // namespace onnx_fuse
