@@ -71,6 +71,17 @@ bool UndoActivated(Node& node, const char* op_type) {
   return Rewriter::Replace(node.output(), out.Op(name, inputs, ActivationAttributes(node, *activation)));
 }
 
+Value* Normalized(Value* x, Value* scale, Value* bias, float epsilon, OpWriter& out) {
+  constexpr int kFirstWithLayerNormalization = 17;
+  if (out.opset() >= kFirstWithLayerNormalization)
+    return out.Op("LayerNormalization", {x, scale, bias}, {{"axis", int64_t{-1}}, {"epsilon", epsilon}});
+  Value* centred = out.Minus(out.Float(x), out.Reduce("ReduceMean", out.Float(x), {-1}));
+  Value* variance = out.Reduce("ReduceMean", out.Times(centred, centred), {-1});
+  Value* unit = out.Op("Div", {centred, out.Op("Sqrt", {out.Plus(variance, out.Number(epsilon))})});
+  Value* scaled = out.Times(unit, out.Float(scale));
+  return out.Cast(out.Plus(scaled, out.Float(bias)), x->element_type());
+}
+
 // EmbedLayerNormalization → LayerNormalization(words[ids] + positions[0, 1, 2...] + segments[kinds])
 bool UndoEmbedding(Node& node) {
   enum Input : uint8_t { kIds, kKinds, kWords, kPositions, kSegments, kScale, kBias, kMask, kPositionIds };
@@ -87,8 +98,7 @@ bool UndoEmbedding(Node& node) {
   sum = out.Plus(
       sum, rows(kPositions, is_given(kPositionIds) ? node.input(kPositionIds) : out.Count(out.Size(ids, 1))));
   if (is_given(kKinds)) sum = out.Plus(sum, rows(kSegments, node.input(kKinds)));
-  Value* y = out.Op("LayerNormalization", {sum, node.input(kScale), node.input(kBias)},
-                    {{"axis", int64_t{-1}}, {"epsilon", node.Float("epsilon", 1e-12f)}});
+  Value* y = Normalized(sum, node.input(kScale), node.input(kBias), node.Float("epsilon", 1e-12f), out);
   // The runtime counts the ones. Without a mask it gives zeros.
   Value* is_one =
       is_given(kMask) ? out.Op("Equal", {node.input(kMask), NumberLike(1, ids, out)}) : out.Minus(ids, ids);

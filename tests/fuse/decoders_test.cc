@@ -78,12 +78,14 @@ TEST(MicrosoftAttention, WithACacheIsSpelledOutAndFused) {
 }
 
 TEST(RuntimeFusions, AreTakenApartForTheKernels) {
-  EXPECT_THAT(Outline(Fused(R"(
+  constexpr char kModel[] = R"(
     g (int32[b, n] ids) => (float[b, n, 64] y)
         <float[9, 64] words = {}, float[9, 64] places = {}, float[64] gain = {}, float[64] bias = {}> {
       x, lengths = com.microsoft.EmbedLayerNormalization(ids, "", words, places, "", gain, bias)
-      s = com.microsoft.FusedMatMul <transB = 1, alpha = 0.01> (x, x)  p = Softmax(s)  y = MatMul(p, x) })")),
-              ::testing::EndsWith("<gather + layer norm> <attention>"));
+      s = com.microsoft.FusedMatMul <transB = 1, alpha = 0.01> (x, x)  p = Softmax <axis = 2> (s)  y = MatMul(p, x) })";
+  for (const int opset : {11, 17})
+    EXPECT_THAT(Outline(Fused(kModel, {.opset = opset})),
+                ::testing::EndsWith("<gather + layer norm> <attention>"));
 }
 
 // As Optimum exports a Llama's layer: the sizes of the Reshapes and of the mask come from the new cache.
