@@ -24,11 +24,11 @@ SENTENCES = ["A lighthouse stands on the rock.", "Rain.", "The ferry to the isla
 onnx_fuse.enable()
 
 
-def exported(name, *command):
+def exported(name, *command, env=None):
     """The folder that `python -m COMMAND FOLDER` writes. It is kept between runs."""
     folder = EXPORTS / name
     if not folder.exists():
-        subprocess.run([sys.executable, "-m", *command, folder.with_suffix(".part")], check=True)
+        subprocess.run([sys.executable, "-m", *command, folder.with_suffix(".part")], check=True, env=env)
         folder.with_suffix(".part").rename(folder)
     return folder
 
@@ -113,7 +113,8 @@ def test_optimum_encoder_and_merged_decoder(both):
 @pytest.fixture
 def smollm():
     source = ["-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "-c", EXPORTS / "cache", "--extra_options", "hf_token=false"]
-    return exported("smollm", "onnxruntime_genai.models.builder", *source, "-p", "fp32", "-e", "cpu", "-o")
+    env = os.environ | {"PYTHONPATH": str(EXPORTS / "builder-packages")}
+    return exported("smollm", "onnxruntime_genai.models.builder", *source, "-p", "fp32", "-e", "cpu", "-o", env=env)
 
 
 def test_genai(both, smollm):
