@@ -19,6 +19,15 @@ int64_t FixedSize(const Value* x, int axis) {
   return size.value();
 }
 
+void ReplaceUsedOutputs(const Node& node, const std::vector<Value*>& results) {
+  std::vector<std::pair<Value*, Value*>> changes;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (node.output(i) != nullptr && node.output(i)->is_used())
+      changes.emplace_back(node.output(i), results[i]);
+  }
+  for (const auto& [output, result] : changes) Rewriter::Replace(output, result);
+}
+
 Value* OpWriter::Number(float number) { return FloatScalar(*this, number); }
 
 Value* OpWriter::Cast(Value* x, ElementType type) {

@@ -15,6 +15,9 @@ using Integers = std::vector<int64_t>;
 int RankOf(const Value* x);
 int64_t FixedSize(const Value* x, int axis);
 
+// The node goes with the last of its outputs that is used.
+void ReplaceUsedOutputs(const Node& node, const std::vector<Value*>& results);
+
 // Writes standard ops in place of one node, in the forms that the model's opset has. Axes may count from the
 // end.
 class OpWriter : public Rewriter {

@@ -103,11 +103,7 @@ bool UndoEmbedding(Node& node) {
   Value* is_one =
       is_given(kMask) ? out.Op("Equal", {node.input(kMask), NumberLike(1, ids, out)}) : out.Minus(ids, ids);
   Value* lengths = out.Squeeze(out.Reduce("ReduceSum", out.Cast(is_one, ElementType::kInt32), {1}), {1});
-  Value* const results[] = {y, lengths, sum};
-  const std::vector<Value*> outputs = node.outputs();
-  for (size_t i = 0; i < std::min(outputs.size(), std::size(results)); ++i) {
-    if (outputs[i] != nullptr && outputs[i]->is_used()) Rewriter::Replace(outputs[i], results[i]);
-  }
+  ReplaceUsedOutputs(node, {y, lengths, sum});
   return true;
 }
 

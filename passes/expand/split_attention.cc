@@ -89,16 +89,6 @@ Value* AsMultiHeadAttention(const Node& node, const Inputs& in, const Projection
   return out.Add(std::move(spec)).output();
 }
 
-// The node goes with the last of its outputs that is used.
-void ReplaceUsedOutputs(const Node& node, const std::vector<Value*>& results) {
-  std::vector<std::pair<Value*, Value*>> changes;
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (node.output(i) != nullptr && node.output(i)->is_used())
-      changes.emplace_back(node.output(i), results[i]);
-  }
-  std::ranges::for_each(changes, [](const auto& change) { Rewriter::Replace(change.first, change.second); });
-}
-
 void SplitProjected(Node& node, const Inputs& in, const Widths& widths) {
   OpWriter out(node);
   const Projections rows = {Project(in, 0, widths[0], out), Project(in, widths[0], widths[1], out),
