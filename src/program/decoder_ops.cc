@@ -48,7 +48,6 @@ class Operands {
   const std::vector<Dims>& shapes_;
 };
 
-Dims BatchOf(const Dims& matrices) { return {matrices.begin(), matrices.end() - 2}; }
 int64_t RowsOf(const Dims& matrices) { return matrices.end()[-2]; }
 
 Dims Matrices(Dims batch, int64_t rows, int64_t columns) {

@@ -15,6 +15,9 @@ namespace onnx_fuse::program {
 // As NumPy does. Throws Error.
 Dims Broadcast(const Dims& a, const Dims& b);
 
+// The axes before the last two.
+Dims BatchOf(const Dims& matrices);
+
 }  // namespace onnx_fuse::program
 
 #endif  // ONNX_FUSE_SRC_PROGRAM_SHAPE_RULES_H_

@@ -234,6 +234,10 @@ Dims Broadcast(const Dims& a, const Dims& b) {
   return result;
 }
 
+Dims BatchOf(const Dims& matrices) {
+  return {matrices.begin(), matrices.end() - std::min<size_t>(matrices.size(), 2)};
+}
+
 int64_t ElementCount(const Dims& dims) {
   int64_t nonzero = 1;
   bool empty = false;

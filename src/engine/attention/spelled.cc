@@ -9,10 +9,12 @@
 #include "src/engine/attention/stages.h"
 #include "src/engine/attention/tile.h"
 #include "src/engine/loops/storage.h"
+#include "src/program/shape_rules.h"
 
 namespace onnx_fuse::engine {
 namespace {
 
+using program::BatchOf;
 using program::Instruction;
 using program::OpClass;
 
@@ -56,10 +58,6 @@ class Match {
   const Instruction& At(int value) const { return staged_.At(value); }
   const Dims& Shape(int value) const { return staged_.shapes()[value]; }
   bool IsScalar(int value) const { return program::ElementCount(Shape(value)) == 1; }
-
-  static Dims BatchOf(const Dims& shape) {
-    return {shape.begin(), shape.end() - std::min<size_t>(shape.size(), 2)};
-  }
 
   // Whether the value has the scores' matrices, and no reader but those that the match expects.
   bool IsInner(int value, int readers = 1) const {
