@@ -123,8 +123,8 @@ class RegionPlanner {
   // stake, and the kernels gain from seeing the whole stretch.
   bool CanFuse(const Candidate& producer, const Candidate& reader, int input) {
     if (producer.objection || reader.objection || reader.family == Family::kLookup) return false;
-    // A cache that grows needs a plan for each length, which is quick to make for attention alone.
     const Set& stretch = sets_[Root(producer)];
+    // A cache that grows needs a plan for each length, which is quick to make for attention alone.
     if (stretch.has_cache || producer.family == Family::kAttention)
       return reader.whole < 0 && (reader.family == Family::kView || reader.family == Family::kReshape);
     const bool looks_up = reader.family == Family::kRotary && input > 0 && reader.node->input(3) != nullptr;

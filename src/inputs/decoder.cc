@@ -116,8 +116,9 @@ std::optional<Decoder> Decoder::Of(const Model& model) {
   for (const Input& input : decoder.inputs_) {
     const Value& value = *input.value;
     const auto output = outputs.find(Stem(value));
-    if (output == outputs.end() || &input == tokens || value.rank() < 3 || PositionAxis(value) < 0) continue;
+    if (output == outputs.end() || &input == tokens || value.rank() < 3) continue;
     const int axis = PositionAxis(value);
+    if (axis < 0) continue;
     decoder.caches_.push_back(
         {&value, output->second->name(), axis, !IsLengthOfEncoder((*value.shape())[axis], decoder.inputs_)});
   }
